@@ -1,0 +1,1 @@
+"""The recipes: each is a config and the stages that it runs."""

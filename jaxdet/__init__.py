@@ -1,0 +1,1 @@
+"""Object detection for airfields in pure JAX."""

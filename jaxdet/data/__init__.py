@@ -1,0 +1,1 @@
+"""Label formats, synthetic scenes, augmentation and loading."""

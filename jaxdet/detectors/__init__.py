@@ -1,0 +1,1 @@
+"""Heads, target assignment, losses and decoding."""

@@ -1,0 +1,1 @@
+"""Convolutions, the network graph, backbones and necks."""
