@@ -1,0 +1,65 @@
+"""Drawing in label coordinates, whose origin is the top left corner of the first pixel."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+OVERSAMPLING = 4
+FRACTION_BITS = 4
+
+
+def rectangles(x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike) -> np.ndarray:
+    """The corners [N, 4, 2] of upright rectangles, from bounds that broadcast."""
+    return np.stack(np.broadcast_arrays(x0, y0, x1, y0, x1, y1, x0, y1), -1).reshape(-1, 4, 2).astype(float)
+
+
+def overlaps_image(shapes: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Which shapes [N, points, 2] have bounds that reach into the image. Those with a NaN do not."""
+    x, y = np.ascontiguousarray(shapes.T)
+    return (x.max(0) > 0) & (x.min(0) < size[1]) & (y.max(0) > 0) & (y.min(0) < size[0])
+
+
+def paint_quads(image: np.ndarray, quads: np.ndarray, tones: np.ndarray) -> None:
+    """Blend convex quads [N, 4, 2] into a float32 grey image, by the share of each pixel that they cover.
+
+    OpenCV's own fills grow a polygon by about half a pixel, which would put labels off their edges.
+    """
+    shown = overlaps_image(quads, image.shape)
+    quads, tones = quads[shown], tones[shown]
+    starts = np.maximum(np.floor(quads.min(1)), 0).astype(int).tolist()
+    stops = np.minimum(np.ceil(quads.max(1)), image.shape[::-1]).astype(int).tolist()
+    a, b, c = np.moveaxis(_inward_lines(quads), -1, 0)[..., None, None].astype(np.float32)
+    centres = np.arange(max(image.shape), dtype=np.float32) + 0.5
+    for i, ((x0, y0), (x1, y1), tone) in enumerate(zip(starts, stops, tones.tolist(), strict=True)):
+        inside = a[i] * centres[x0:x1] + (b[i] * centres[y0:y1, None] + c[i] + 0.5)
+        inside.clip(0, 1, out=inside)
+        # Opposite sides add, where a product would overstate a quad that is thinner than a pixel.
+        between = np.maximum(inside[:2] + inside[2:] - 1, 0)
+        patch = image[y0:y1, x0:x1]
+        patch += between[0] * between[1] * (tone - patch)
+
+
+def _inward_lines(quads: np.ndarray) -> np.ndarray:
+    """Each side as (a, b, c), such that a·x + b·y + c is the distance inside it."""
+    sides = np.roll(quads, -1, 1) - quads
+    normals = sides[..., ::-1] * (1, -1) / np.linalg.norm(sides, axis=-1, keepdims=True)
+    normals *= np.sign((normals * (quads.mean(1, keepdims=True) - quads)).sum(-1, keepdims=True))
+    return np.concatenate([normals, -(normals * quads).sum(-1, keepdims=True)], -1)
+
+
+def sketch_polygons(
+    size: tuple[int, int], background: float, layers: list[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """A float32 grey image of layers of (convex polygons, tones from 0 to 1).
+
+    Far cheaper per shape than `paint_quads`, but true only to a quarter of a pixel: for unlabelled scenery.
+    """
+    canvas = np.full((size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), round(255 * background), np.uint8)
+    for polygons, tones in layers:
+        shown = overlaps_image(polygons, size)
+        corners = np.rint((polygons[shown] * OVERSAMPLING - 0.5) * 2**FRACTION_BITS).astype(np.int32)
+        for polygon, level in zip(corners, (255 * tones[shown]).tolist(), strict=True):
+            cv2.fillConvexPoly(canvas, polygon, level, cv2.LINE_8, FRACTION_BITS)
+    while canvas.shape != size:  # halving is OpenCV's fast case
+        canvas = cv2.resize(canvas, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return canvas * np.float32(1 / 255)
