@@ -1,7 +1,7 @@
 """What every source of labelled images gives."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -28,3 +28,4 @@ class Dataset:
     shape: Literal["box", "quad"]  # "quad" if any label has corners of its own
     splits: Mapping[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # what the user should know, a line each, such as labels that were skipped
+    skipped: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # skipped labels' classes, by record name

@@ -1,0 +1,81 @@
+"""Finding and reading the user's files, with limits and one-line errors."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jaxdet.errors import JaxdetError
+
+MAX_TEXT_BYTES = 64 * 2**20
+MAX_YAML_BYTES = 2**20
+MAX_YAML_DEPTH = 20
+MAX_YAML_ALIASES = 100
+
+
+def find_files(folder: Path, suffixes: Collection[str], recursive: bool = True) -> list[Path]:
+    """The files with these suffixes in any letter case, sorted. Hidden files and folders are skipped."""
+
+    def walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
+        target = folder.resolve()
+        if target in ancestors:  # a link back to a folder above
+            return []
+        found = []
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.name.startswith("."):
+                continue
+            path = folder / entry.name
+            if entry.is_dir():
+                found += walk(path, ancestors | {target}) if recursive else []
+            elif path.suffix.lower() in suffixes and (entry.is_file() or not path.exists()):
+                found.append(path)  # a broken link is kept, so that reading it reports it
+        return found
+
+    try:
+        return walk(folder, frozenset())
+    except OSError as error:
+        raise JaxdetError(f"{error.filename}: {error.strerror}") from error
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 file, without its byte-order mark and with plain line ends."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise JaxdetError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise JaxdetError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise JaxdetError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number."""
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return [(number, text) for number, line in lines if (text := line.strip())]
+
+
+def read_yaml(path: Path) -> Any:
+    """A YAML file whose scalars all stay strings, so that a class named `no` or `007` keeps its name."""
+    text = read_text(path, MAX_YAML_BYTES)
+    try:
+        _check_yaml_limits(path, text)
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise JaxdetError(f"{path}:{line}: not valid YAML: {error.problem}") from error
+    except yaml.YAMLError as error:
+        raise JaxdetError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from error
+
+
+def _check_yaml_limits(path: Path, text: str) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > MAX_YAML_DEPTH:
+            raise JaxdetError(f"{path}: nested deeper than the limit of {MAX_YAML_DEPTH} levels")
+        if aliases > MAX_YAML_ALIASES:
+            raise JaxdetError(f"{path}: more aliases than the limit of {MAX_YAML_ALIASES}")

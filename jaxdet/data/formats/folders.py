@@ -1,0 +1,45 @@
+"""What the names of folders say about the images in them."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+
+SPLITS = ("train", "val", "test")
+
+_SPLIT_NAME = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data)")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `train2017`, `valid` or `Test` stands for."""
+    match = _SPLIT_NAME.fullmatch(name.lower())
+    return "".join(match.groups("")) if match else None
+
+
+def split_by_folder(images: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+    """Images by the split that a folder below `root` names. If none does, they are all for training."""
+
+    @functools.cache
+    def split_of(folders: tuple[str, ...]) -> str:
+        return next(filter(None, map(split_named, folders)), "")
+
+    splits: dict[str, list[Path]] = {}
+    for image in images:
+        splits.setdefault(split_of(image.parts[len(root.parts) : -1]), []).append(image)
+    unassigned = splits.pop("", [])
+    if unassigned and "train" not in splits:
+        splits["train"] = unassigned
+    return splits
+
+
+def locate(written: str, bases: Sequence[Path]) -> Path | None:
+    """Find a path that may have been written on another machine: as it is, or by its longest tail under a base."""
+    parts = PurePosixPath(written.replace("\\", "/")).parts
+    tails = [parts]
+    # A split's name is never dropped, or a missing `val/images` would become `images`.
+    while len(tails[-1]) > 1 and not split_named(tails[-1][0]):
+        tails.append(tails[-1][1:])
+    # Roboflow writes `../train/images` for a folder beside the YAML, so going up comes last.
+    tails.sort(key=lambda tail: tail[:1] == ("..",))
+    candidates = (base.joinpath(*tail) for tail in tails for base in bases)
+    return next((path for path in candidates if path.exists()), None)

@@ -1,0 +1,49 @@
+"""Labels' shapes as quads. In plain Python, which is quicker than NumPy on four points."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+Point = tuple[float, float]
+Quad = Sequence[Point]
+
+
+def box_corners(x0: float, y0: float, x1: float, y1: float) -> Quad:
+    """A box's corners, clockwise from the top left."""
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def area(quad: Quad) -> float:
+    """The area of a quad that does not cross itself."""
+    (ax, ay), (bx, by), (cx, cy), (dx, dy) = quad
+    return abs((cx - ax) * (dy - by) - (cy - ay) * (dx - bx)) / 2
+
+
+def untangled(quad: Quad) -> Quad:
+    """The same corners in an order whose edges do not cross. Any other quad, concave too, is unchanged."""
+    a, b, c, d = quad
+    if _cross(a, b, c, d):
+        return a, c, b, d
+    if _cross(b, c, d, a):
+        return a, b, d, c
+    return quad
+
+
+def enclosing_quad(polygon: Sequence[Point]) -> Quad:
+    """A tight quad around a polygon. A triangle repeats a corner."""
+    hull = cv2.convexHull(np.asarray(polygon, np.float32)).reshape(-1, 2)
+    if len(hull) <= 4:
+        return [(x, y) for x, y in hull[np.minimum(np.arange(4), len(hull) - 1)].tolist()]
+    # OpenCV's search is greedy, and on a rounded outline the best rectangle can beat it.
+    candidates = [cv2.approxPolyN(hull, 4).reshape(-1, 2), cv2.boxPoints(cv2.minAreaRect(hull))]
+    return min(([(x, y) for x, y in corners.tolist()] for corners in candidates if len(corners) == 4), key=area)
+
+
+def _cross(a: Point, b: Point, c: Point, d: Point) -> bool:
+    """Whether the segment from a to b crosses the one from c to d."""
+    return _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0
+
+
+def _side(a: Point, b: Point, point: Point) -> float:
+    return (b[0] - a[0]) * (point[1] - a[1]) - (b[1] - a[1]) * (point[0] - a[0])

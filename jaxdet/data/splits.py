@@ -1,0 +1,66 @@
+"""Making sure of a validation split that training never sees."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from jaxdet.data.records import Dataset, Record
+from jaxdet.errors import JaxdetError
+
+VALIDATION_SHARE = 0.15
+_MIN_BLOCK_LENGTH = 20
+_MAX_BLOCKS = 5
+
+
+def with_validation(dataset: Dataset) -> Dataset:
+    """The data with "train" and "val" splits that share no image. Images are told apart by name."""
+    train, val = dataset.splits.get("train", ()), dataset.splits.get("val", ())
+    if not train:
+        found = ", ".join(split for split, records in dataset.splits.items() if records) or "none"
+        raise JaxdetError(f"the data has no training images (splits found: {found})")
+    if not _any_labelled(train):
+        raise JaxdetError(f"none of the {len(train)} training images has a label")
+    val_names = {record.name for record in val}
+    unshared = [record for record in train if record.name not in val_names]
+    if val and len(unshared) == len(train):
+        return dataset
+    if val and _any_labelled(unshared):
+        note = f"{len(train) - len(unshared)} images are in both train and val; they are left out of training"
+        train = unshared
+    else:
+        cause = "val repeats the training images" if val else "the data has no val split"
+        train, val = _hold_out(train)
+        note = f"{cause}, so {len(val)} of the {len(train) + len(val)} training images are held out for validation"
+    splits = {**dataset.splits, "train": tuple(train), "val": tuple(val)}
+    return dataclasses.replace(dataset, splits=splits, notes=(*dataset.notes, note))
+
+
+def _hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
+    ordered = sorted(records, key=_natural_order)
+    labelled = [record for record in ordered if record.labels.count]
+    if len(labelled) < 2:
+        raise JaxdetError("one labelled image is too few to split into train and val; add more, or a val split")
+    train, val = _cut_blocks(ordered)
+    if _any_labelled(train) and _any_labelled(val):
+        return train, val
+    train, val = _cut_blocks(labelled)  # the blocks met only background
+    return train + [record for record in ordered if not record.labels.count], val
+
+
+def _cut_blocks(ordered: list[Record]) -> tuple[list[Record], list[Record]]:
+    """Hold out a few long runs: neighbouring frames stay together, and more than one scene is covered."""
+    count = max(1, round(VALIDATION_SHARE * len(ordered)))
+    blocks = min(max(1, count // _MIN_BLOCK_LENGTH), _MAX_BLOCKS)
+    ends = [len(ordered) * (block + 1) // blocks for block in range(blocks)]
+    held = {index for end in ends for index in range(end - count // blocks, end)}
+    return [record for index, record in enumerate(ordered) if index not in held], [ordered[i] for i in sorted(held)]
+
+
+def _natural_order(record: Record) -> tuple[list[str | int], str]:
+    """Sorts `frame9` before `frame10`."""
+    pieces = re.split(r"(\d+)", record.name)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], record.name
+
+
+def _any_labelled(records: Sequence[Record]) -> bool:
+    return any(record.labels.count for record in records)
