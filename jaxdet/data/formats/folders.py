@@ -39,7 +39,7 @@ def locate(written: str, bases: Sequence[Path]) -> Path | None:
     # A split's name is never dropped, or a missing `val/images` would become `images`.
     while len(tails[-1]) > 1 and not split_named(tails[-1][0]):
         tails.append(tails[-1][1:])
-    # Roboflow writes `../train/images` for a folder beside the YAML, so going up comes last.
-    tails.sort(key=lambda tail: tail[:1] == ("..",))
+    if len(tails) == 2 and parts[0] == "..":  # Roboflow writes `../train/images` for a folder beside the YAML
+        tails.reverse()
     candidates = (base.joinpath(*tail) for tail in tails for base in bases)
     return next((path for path in candidates if path.exists()), None)

@@ -1,5 +1,6 @@
 """What describes a YOLO folder: its YAML file, or `classes.txt` and lists such as `train.txt`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,15 @@ def read_config(path: Path) -> Config:
     return _from_yaml(path)
 
 
-def find_names(folders: list[Path]) -> tuple[Path, dict[int, str]] | None:
-    """The first file such as `classes.txt` in these folders, and its names, one a line."""
-    for folder in folders:
+def find_names(root: Path, label_files: Iterable[Path]) -> tuple[Path | None, dict[int, str]]:
+    """A file such as `classes.txt`, in the data folder or on the way to the labels, and its names by id."""
+    folders = dict.fromkeys(file.parent for file in label_files)
+    above = [parent for folder in folders for parent in folder.parents if parent.is_relative_to(root)]
+    for folder in dict.fromkeys([root, *folders, *above]):
         for file in find_files(folder, (".txt", ".names", ".labels"), recursive=False):
             if file.name.lower() in NAMES_FILES and (lines := read_lines(file)):
                 return file, _names([name for _, name in lines], file)
-    return None
+    return None, {}
 
 
 def _find_yaml(folder: Path) -> Path | None:

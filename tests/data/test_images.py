@@ -1,0 +1,149 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from jaxdet.data.images import as_rgb, find_images, image_size, read_image, to_8_bit, write_image
+from jaxdet.errors import JaxdetError
+
+RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
+
+
+def png_chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [(mode, suffix) for mode in ("RGB", "L", "P", "1", "RGBA", "LA") for suffix in (".png", ".tif")]
+    + [("RGB", ".bmp"), ("P", ".bmp"), ("RGB", ".jpg"), ("L", ".jpg"), ("CMYK", ".jpg"), ("RGBA", ".webp")],
+)
+def test_every_mode_reads_as_a_viewer_shows_it(tmp_path, mode, suffix):
+    path = tmp_path / f"滑走路 é{suffix}"
+    Image.fromarray(RGB).convert(mode).save(path)
+    with Image.open(path) as shown:
+        np.testing.assert_allclose(read_image(path), np.asarray(shown.convert("RGB"), int), atol=2)
+    assert read_image(path).dtype == np.uint8
+    assert image_size(path) == (24, 40)
+
+
+def test_alpha_is_dropped(tmp_path):
+    Image.fromarray(np.dstack([RGB, RGB[..., 0]])).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), RGB)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation(tmp_path, suffix, orientation):
+    image = Image.fromarray(RGB)
+    image.save(tmp_path / f"plain{suffix}")
+    exif = Image.Exif()
+    exif[274] = orientation
+    image.save(tmp_path / f"turned{suffix}", exif=exif)
+    stored = Image.fromarray(read_image(tmp_path / f"plain{suffix}"))
+    stored.info["exif"] = exif.tobytes()
+    expected = np.asarray(ImageOps.exif_transpose(stored))
+    np.testing.assert_array_equal(read_image(tmp_path / f"turned{suffix}"), expected)
+    assert image_size(tmp_path / f"turned{suffix}") == expected.shape[:2]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+def test_16_bits_survive(tmp_path, suffix):
+    deep, path = RGB.astype(np.uint16) * 16 + 3, tmp_path / f"a{suffix}"
+    write_image(path, deep)
+    np.testing.assert_array_equal(read_image(path), deep, strict=True)
+    Image.fromarray(deep[..., 0]).save(path)
+    np.testing.assert_array_equal(read_image(path), deep[..., [0, 0, 0]], strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp", ".webp"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
+def test_truncated_file_is_one_quiet_error(tmp_path, capfd, suffix, share):
+    path = tmp_path / f"cut{suffix}"
+    Image.fromarray(RGB).save(path)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(JaxdetError, match=path.name):
+        read_image(path)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("read", [read_image, image_size])
+@pytest.mark.parametrize("name", ["missing.png", "text.png", "folder.png"])
+def test_what_is_not_an_image(tmp_path, read, name):
+    (tmp_path / "text.png").write_text("<html>")
+    (tmp_path / "folder.png").mkdir()
+    with pytest.raises(JaxdetError, match=name):
+        read(tmp_path / name)
+
+
+def test_a_png_with_a_bad_colour_profile_reads_quietly(tmp_path, capfd):
+    Image.fromarray(RGB).save(tmp_path / "a.png", icc_profile=b"not a profile")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), RGB)
+    assert capfd.readouterr().err == ""
+
+
+def test_float_pixels_are_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.tif"), np.ones((4, 4), np.float32))
+    with pytest.raises(JaxdetError, match="float32"):
+        read_image(tmp_path / "a.tif")
+
+
+def test_pixel_limit(tmp_path):
+    def header_only(side):
+        header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 0, 0, 0, 0))
+        (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + png_chunk(b"IDAT", b""))
+        return tmp_path / "a.png"
+
+    assert image_size(header_only(20_000)) == (20_000, 20_000)
+    with pytest.raises(JaxdetError, match="limit"):
+        read_image(header_only(30_000))
+
+
+def test_find_images(tmp_path):
+    for name in ["b.JPG", "a.png", "._a.png", ".cache/c.png", "sub/c.TIFF", "Thumbs.db", "a.txt"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    assert find_images(tmp_path) == [tmp_path / name for name in ["a.png", "b.JPG", "sub/c.TIFF"]]
+    with pytest.raises(JaxdetError, match="absent"):
+        find_images(tmp_path / "absent")
+
+
+def test_as_rgb():
+    assert as_rgb(RGB) is RGB
+    np.testing.assert_array_equal(as_rgb(np.dstack([RGB, RGB[..., 0]])[::-1]), RGB[::-1])
+    np.testing.assert_array_equal(as_rgb(RGB[..., :1]), RGB[..., [0, 0, 0]])
+    assert as_rgb(RGB[..., 0].astype(np.uint16)).dtype == np.uint16
+
+
+@pytest.mark.parametrize("bad", [RGB / 255, RGB[:0], RGB[None], RGB[..., :2], RGB[0, 0], RGB.T, None, "a.jpg", [[1]]])
+def test_as_rgb_refuses(bad):
+    with pytest.raises(JaxdetError):
+        as_rgb(bad)
+
+
+def test_12_bit_contrast_survives_dead_and_hot_pixels():
+    image = np.tile(np.linspace(2000, 2400, 256).astype(np.uint16)[None, :, None], (64, 1, 3))
+    image[0, 0], image[4, 4] = 0, 65535
+    stretched = to_8_bit(image)
+    assert stretched.dtype == np.uint8
+    assert np.ptp(stretched[1]) > 160
+    assert (stretched[0, 0, 0], stretched[4, 4, 0]) == (0, 255)
+
+
+def test_to_8_bit_of_flat_and_8_bit_images():
+    assert to_8_bit(RGB) is RGB
+    assert not to_8_bit(np.full((1, 1, 3), 900, np.uint16)).any()
+
+
+def test_write_image(tmp_path):
+    write_image(tmp_path / "é.PNG", RGB)
+    np.testing.assert_array_equal(read_image(tmp_path / "é.PNG"), RGB)
+    write_image(tmp_path / "a.jpg", RGB.astype(np.uint16) * 16)
+    assert read_image(tmp_path / "a.jpg").mean() == pytest.approx(127, abs=10)
+    for name in ("a.xyz", "absent/a.png"):
+        with pytest.raises(JaxdetError, match=name):
+            write_image(tmp_path / name, RGB)
