@@ -7,15 +7,16 @@ from jaxdet.data.synthetic.camera import Camera
 from jaxdet.data.synthetic.drawing import rectangles
 
 NEAREST_M, FARTHEST_M = -9000, 16000
-FIELD_ROWS, FIELD_COLUMNS = 56, 26
-FIELD_WIDTH_M = (50, 260)
-FIELD_CONTRAST = 0.09  # the least between the grounds and a field that touches them
+FIELD_ROWS, FIELD_COLUMNS = 56, 22
+FIELD_WIDTH_M = (60, 290)
+FIELD_CONTRAST = 0.1  # the least between the grounds and a field that touches them
 ROAD_PIECE_M = 400  # short enough that a piece which is partly behind the camera is out of view
-HEDGES, TREES_PER_HEDGE = 110, 12
+COPSES, TREES_PER_COPSE = 70, 16
 VILLAGES, HOUSES_PER_VILLAGE = 14, 9
 CLEARWAY_M = 800
 ROOF_OUTLINE = np.array([(-0.55, 0.62), (0.55, 0.62), (0.4, 1.05), (-0.4, 1.05)])
-CROWN_OUTLINE = np.array([(-0.35, 0), (0.35, 0), (0.52, 0.35), (0.35, 0.8), (0, 1), (-0.35, 0.8), (-0.52, 0.35)])
+CROWN_ANGLES_RAD = np.linspace(-2.3, 2.3, 10)
+CROWN_OUTLINE = np.stack([0.5 * np.sin(CROWN_ANGLES_RAD), 0.42 + 0.58 * np.cos(CROWN_ANGLES_RAD)], -1)
 
 
 def fields(airfield: Airfield, materials: Materials, rng: np.random.Generator) -> Layer:
@@ -39,21 +40,20 @@ def roads(airfield: Airfield, materials: Materials, rng: np.random.Generator) ->
     along = np.stack([rng.choice([-1, 1], 3) * rng.uniform(240, 520, 3), np.full(3, airfield.length_m / 2)], -1)
     centres = np.concatenate([along, rng.uniform((-400, -5000), (400, 7000), (5, 2))])
     bearings = np.concatenate([rng.uniform(-0.07, 0.07, 3), rng.uniform(0.25, np.pi - 0.25, 5)])
-    steps = ROAD_PIECE_M * np.arange(-22, 36)
+    steps = ROAD_PIECE_M * np.arange(NEAREST_M // ROAD_PIECE_M, FARTHEST_M // ROAD_PIECE_M)
     quads = []
     for centre, sin, cos in zip(centres, np.sin(bearings), np.cos(bearings), strict=True):
-        half_width = rng.uniform(3, 11)
+        half_width = rng.uniform(2.5, 9)
         quads.append(centre + rectangles(-half_width, steps[:-1], half_width, steps[1:]) @ [[cos, -sin], [sin, cos]])
     tones = materials.runway + rng.normal(0, 0.04, len(centres))
     return np.concatenate(quads), tones.repeat(len(steps) - 1)
 
 
 def trees(airfield: Airfield, tone: float, camera: Camera, rng: np.random.Generator) -> Layer:
-    """Hedges and copses, in pixels."""
-    sites = _clusters(airfield, HEDGES, TREES_PER_HEDGE, (22, 30), rng)
-    sizes = rng.uniform((7, 3.5), (15, 9), (len(sites), 1, 2))
-    outlines = sizes * (CROWN_OUTLINE + rng.normal(0, 0.04, (len(sites), *CROWN_OUTLINE.shape)))
-    return camera.project_upright(sites[:, None], outlines), rng.normal(tone, 0.025, len(sites))
+    """Trees in copses, in pixels."""
+    sites = _clusters(airfield, COPSES, TREES_PER_COPSE, (18, 25), rng)
+    sizes = rng.uniform((5, 3.5), (11, 8), (len(sites), 1, 2))
+    return camera.project_upright(sites[:, None], sizes * CROWN_OUTLINE), rng.normal(tone, 0.025, len(sites))
 
 
 def village_sites(airfield: Airfield, rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,9 @@ FRACTION_BITS = 4
 
 def rectangles(x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike) -> np.ndarray:
     """The corners [N, 4, 2] of upright rectangles, from bounds that broadcast."""
-    return np.stack(np.broadcast_arrays(x0, y0, x1, y0, x1, y1, x0, y1), -1).reshape(-1, 4, 2).astype(float)
+    bounds = np.empty((*np.broadcast(x0, y0, x1, y1).shape, 4))
+    bounds[..., 0], bounds[..., 1], bounds[..., 2], bounds[..., 3] = x0, y0, x1, y1
+    return bounds.take([0, 1, 2, 1, 2, 3, 0, 3], -1).reshape(-1, 4, 2)
 
 
 def overlaps_image(shapes: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -54,7 +56,7 @@ def sketch_polygons(
 
     Far cheaper per shape than `paint_quads`, but true only to a quarter of a pixel: for unlabelled scenery.
     """
-    canvas = np.full((size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), round(255 * background), np.uint8)
+    canvas: np.ndarray = np.full((size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), round(255 * background), np.uint8)
     for polygons, tones in layers:
         shown = overlaps_image(polygons, size)
         corners = np.rint((polygons[shown] * OVERSAMPLING - 0.5) * 2**FRACTION_BITS).astype(np.int32)

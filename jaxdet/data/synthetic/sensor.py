@@ -23,7 +23,7 @@ class Sensor(NamedTuple):
 
 def random_sensor(look: Look, rng: np.random.Generator) -> Sensor:
     """An infrared camera is softer and noisier than a visible one, and its columns differ in offset."""
-    exposure = rng.uniform(105, 135), rng.uniform(230, 320)
+    exposure = rng.uniform(105, 135), rng.uniform(250, 340)
     if look == "infrared":
         return Sensor(rng.uniform(0.8, 1.3), rng.uniform(2.5, 5.5), rng.uniform(0.8, 2.5), *exposure)
     return Sensor(rng.uniform(0.5, 0.85), rng.uniform(1.5, 4), 0, *exposure)
@@ -32,7 +32,8 @@ def random_sensor(look: Look, rng: np.random.Generator) -> Sensor:
 def capture(scene: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:
     """A float32 [height, width] scene, of brightness about 0 to 1, as a grey uint8 RGB image."""
     image = cv2.GaussianBlur(scene, (7, 7), sensor.blur_px)
-    offset = sensor.mean_level - sensor.gain_levels * float(image[::8, ::8].mean())
+    metered = image[len(image) // 2 :: 8, ::8]  # the lower half, or a bright sky would black out the ground
+    offset = sensor.mean_level - sensor.gain_levels * float(metered.mean())
     image = cv2.addWeighted(image, sensor.gain_levels, _white_noise(image.shape, rng), sensor.noise_levels, offset)
     image += sensor.column_noise_levels * rng.standard_normal(image.shape[1], np.float32)
     return cv2.cvtColor(cv2.convertScaleAbs(np.maximum(image, 0, out=image)), cv2.COLOR_GRAY2RGB)
