@@ -13,7 +13,7 @@ SCORE_THRESHOLDS = np.arange(5, 100) / 100
 def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
     """COCO's AP over all detections; the other figures count those of `min_score` or more, matched at IoU 0.5."""
     average_precisions = {name: curves.mean(-1) for name, curves in precision_curves(matches).items()}
-    table = np.array(list(average_precisions.values()) or [[0.0]])
+    table = np.array(list(average_precisions.values()) or [np.zeros(1)])
     confident = matches.scores >= min_score
     correct = confident & matches.hits[0]
 
