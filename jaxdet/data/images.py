@@ -59,8 +59,9 @@ def read_image(path: str | Path) -> np.ndarray:
         raise JaxdetError(f"{path}: the image is truncated or damaged")
     if image.dtype not in (np.uint8, np.uint16):
         raise JaxdetError(f"{path}: has {image.dtype} pixels; save it with unsigned 8-bit or 16-bit ones")
-    colours = cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB
-    return _upright(cv2.cvtColor(image, colours), orientation)
+    if image.ndim == 2:
+        return cv2.cvtColor(_upright(image, orientation), cv2.COLOR_GRAY2RGB)
+    return _upright(cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image), orientation)
 
 
 def write_image(path: str | Path, rgb: np.ndarray) -> None:

@@ -59,6 +59,7 @@ def test_16_bits_survive(tmp_path, suffix):
     np.testing.assert_array_equal(read_image(path), deep[..., [0, 0, 0]], strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")  # pytest resets the package's own filter
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".bmp", ".webp"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.9])
 def test_truncated_file_is_one_quiet_error(tmp_path, capfd, suffix, share):

@@ -122,7 +122,7 @@ def test_a_polygon_gets_a_tight_enclosing_quad(tmp_path):
         ({"data.yaml": "names: {1: no, 3: 007, 4: unused}"}, "0 no 2 007 unused"),
         ({"data.yaml": "\ufeffnames: [a, b, c, 滑走路]\r\n"}, "a b c 滑走路"),
         ({"labels/classes.txt": "\ufeffa\r\nb\r\nc\r\nd\r\n\r\n"}, "a b c d"),
-        ({"obj.names": "a\nb\nc\nd"}, "a b c d"),
+        ({"obj.names": "a\nb\nc\ne\u0301"}, "a b c \xe9"),
     ],
 )
 def test_class_ids_are_not_remapped(tmp_path, others, names):

@@ -1,5 +1,6 @@
 """What describes a YOLO folder: its YAML file, or `classes.txt` and lists such as `train.txt`."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,4 +98,4 @@ def _names(value: Any, file: Path) -> dict[int, str]:
     for key in value:
         if not (key.isdecimal() and float(key) <= MAX_CLASS_ID):
             raise JaxdetError(f"{file}: a class id must be a whole number from 0 to {MAX_CLASS_ID}, not {key[:40]!r}")
-    return {int(float(key)): name for key, name in value.items()}
+    return {int(float(key)): unicodedata.normalize("NFC", " ".join(name.split())) for key, name in value.items()}
