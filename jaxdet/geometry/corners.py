@@ -29,7 +29,10 @@ def paper_order(quads: ArrayLike) -> jax.Array:
 
 
 def align_corners(quads: ArrayLike, reference: ArrayLike) -> jax.Array:
-    """The cyclic shift of `quads` with the least squared distance to `reference`: clockwise [..., 4, 2], broadcasting."""
+    """The cyclic shift of `quads` at the least squared distance from `reference`.
+
+    Both are [..., 4, 2] and clockwise, and they broadcast.
+    """
     return _align_corners(as_quads(quads), as_quads(reference))
 
 

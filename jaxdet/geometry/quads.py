@@ -61,7 +61,7 @@ def _intersection(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 class _Edge(NamedTuple):
-    """The line y + slope * (t - left) for t from left to right, run through in `direction` (1, -1 or 0)."""
+    """The line y + slope·(x − left) between left and right, which the outline follows in x `direction` 1, −1 or 0."""
 
     left: jax.Array
     right: jax.Array
@@ -83,7 +83,7 @@ def _edges(quads: jax.Array) -> list[_Edge]:
         ],
         1,
     )
-    fields = jax.lax.optimization_barrier(fields)
+    # Stacked, the fields are computed once per quad and stored contiguously, rather than again for every pair.
     return [_Edge(*edge) for edge in fields]
 
 
@@ -108,7 +108,8 @@ def _signed_intersection(a: jax.Array, b: jax.Array) -> jax.Array:
     total = sum(i.direction * sum(j.direction * _area_between(i, j) for j in edges_b) for i in edges_a)
     # For one quad far above the other, large terms would cancel only up to rounding.
     apart = (a[..., 1].min(-1) >= b[..., 1].max(-1)) | (b[..., 1].min(-1) >= a[..., 1].max(-1))
-    return jnp.where(apart, 0, -total / 2)
+    # Ending on a division keeps XLA from copying the whole sum into each of its uses, which takes seconds to compile.
+    return total / jnp.where(apart, jnp.inf, -2)
 
 
 @_signed_intersection.defjvp

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxdet.geometry.boxes import box_area, paired_box_intersection
@@ -16,7 +15,6 @@ _INSIDE = 0.5  # the share of a part's area that its whole must exceed
 _PAIRS_AT_ONCE = 4096
 
 
-@functools.partial(jax.jit, static_argnames="part_of")
 def inside_wholes(objects: Objects, part_of: tuple[tuple[int, int], ...]) -> jax.Array:
     """One image's `valid` [N], less the parts that are not mostly inside a valid object of one of their wholes.
 
