@@ -83,8 +83,8 @@ def _edges(quads: jax.Array) -> list[_Edge]:
         ],
         1,
     )
-    # Stacked, the fields are computed once per quad and stored contiguously, rather than again for every pair.
-    return [_Edge(*edge) for edge in fields]
+    # Stacked behind a barrier, the fields are computed once per quad rather than again for every pair.
+    return [_Edge(*edge) for edge in jax.lax.optimization_barrier(fields)]
 
 
 def _area_between(a: _Edge, b: _Edge) -> jax.Array:
