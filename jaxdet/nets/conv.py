@@ -1,0 +1,125 @@
+"""One convolution function, with the forms that run fastest on a CPU.
+
+XLA's dense forward convolution is good on a CPU, but its gradients and its depthwise form are not. Accelerators keep
+XLA's own throughout; `JAXDET_XLA_CONV=1` forces those on a CPU too.
+"""
+
+import functools
+import os
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+Padding = tuple[tuple[int, int], ...]
+
+
+def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
+    """Convolve [B, H, W, C] with [k, k, C, D], or depthwise with [k, k, 1, C], giving sides of ceil(side / stride)."""
+    # The tuned gradients scan over images, which would gather a batch that is sharded over several devices.
+    if os.environ.get("JAXDET_XLA_CONV") == "1" or jax.device_count() > 1:
+        return _xla_conv(x, kernel, stride)
+    return _tuned_conv(x, kernel, stride)
+
+
+def padding(sides: tuple[int, ...], size: int, stride: int) -> Padding:
+    """Zeros before and after each side. An odd kernel is centred on its first pixel, as pretrained weights expect."""
+    before = size // 2 if size % 2 else max(size - stride, 0) // 2
+    return tuple((before, (side - 1) // stride * stride + size - side - before) for side in sides)
+
+
+def _is_depthwise(x: Array, kernel: Array) -> bool:
+    return kernel.shape[2] != x.shape[-1]
+
+
+def _xla_conv(x: Array, kernel: Array, stride: int, pad: Padding | None = None) -> Array:
+    return lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        pad or padding(x.shape[1:3], len(kernel), stride),
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=x.shape[-1] // kernel.shape[2],
+    )
+
+
+def _taps(x: Array, size: int, stride: int, pad: Padding | None = None) -> list[Array]:
+    """What each of the kernel's size × size taps sees of [..., H, W, C], row by row."""
+    pad = pad or padding(x.shape[-3:-1], size, stride)
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0)] * (x.ndim - 3) + [(*p, 0) for p in pad] + [(0, 0, 0)])
+    rows, columns = x.shape[-3] - size + 1, x.shape[-2] - size + 1
+    return [
+        lax.slice_in_dim(lax.slice_in_dim(x, i, i + rows, stride, -3), j, j + columns, stride, -2)
+        for i in range(size)
+        for j in range(size)
+    ]
+
+
+def _cpu_conv(x: Array, kernel: Array, stride: int, pad: Padding | None = None) -> Array:
+    if _is_depthwise(x, kernel):
+        weights = kernel.reshape(-1, 1, 1, 1, x.shape[-1])
+        return functools.reduce(jnp.add, map(jnp.multiply, _taps(x, len(kernel), stride, pad), weights))
+    if len(kernel) == 1 and stride == 1:
+        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
+    return _xla_conv(x, kernel, stride, pad)
+
+
+def _cpu_input_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) -> Array:
+    """A transposed convolution that inserts no zeros: each of the stride × stride phases is a plain convolution."""
+    size, (batch, height, width, channels) = len(kernel), x.shape
+    taps = -(-size // stride)
+    spare = (0, taps * stride - size)
+    phases = jnp.pad(kernel, (spare, spare, (0, 0), (0, 0))).reshape(taps, stride, taps, stride, *kernel.shape[2:])
+    phases = phases[::-1, :, ::-1].transpose(0, 2, 5, 1, 3, 4)  # [taps, taps, D, stride, stride, C]
+
+    skipped, offset = divmod(padding((height,), size, stride)[0][0], stride)
+    pad = tuple(
+        (taps - 1 - skipped, -(-(side + offset) // stride) + skipped - given)
+        for side, given in zip((height, width), cotangent.shape[1:3], strict=True)
+    )
+    if _is_depthwise(x, kernel):
+        each = phases.reshape(taps, taps, 1, channels, stride * stride)
+        y = jnp.concatenate([_cpu_conv(cotangent, each[..., i], 1, pad) for i in range(stride * stride)], -1)
+    else:
+        y = _xla_conv(cotangent, phases.reshape(taps, taps, cotangent.shape[-1], -1), 1, pad)
+    y = y.reshape(*y.shape[:3], stride, stride * channels).swapaxes(2, 3)
+    y = y.reshape(batch, y.shape[1] * stride, -1, channels)
+    return y[:, offset : offset + height, offset : offset + width]
+
+
+def _cpu_kernel_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) -> Array:
+    """Summed an image at a time, so that its patches stay in the cache."""
+
+    def add_image(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        taps, given = _taps(pair[0], len(kernel), stride), pair[1].reshape(-1, kernel.shape[-1])
+        if _is_depthwise(x, kernel):
+            part = jnp.stack([(tap.reshape(given.shape) * given).sum(0) for tap in taps])
+        else:
+            part = jnp.concatenate(taps, -1).reshape(len(given), -1).T @ given
+        return total + part.reshape(kernel.shape), None
+
+    return lax.scan(add_image, jnp.zeros_like(kernel), (x, cotangent))[0]
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _tuned_conv(x: Array, kernel: Array, stride: int) -> Array:
+    return lax.platform_dependent(
+        x, kernel, cpu=functools.partial(_cpu_conv, stride=stride), default=functools.partial(_xla_conv, stride=stride)
+    )
+
+
+def _forward(x: Array, kernel: Array, stride: int) -> tuple[Array, tuple[Array, Array]]:
+    return _tuned_conv(x, kernel, stride), (x, kernel)
+
+
+def _backward(stride: int, saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    def cpu(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
+        return _cpu_input_gradient(x, kernel, cotangent, stride), _cpu_kernel_gradient(x, kernel, cotangent, stride)
+
+    def xla(x: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
+        return jax.vjp(functools.partial(_xla_conv, stride=stride), x, kernel)[1](cotangent)
+
+    return lax.platform_dependent(*saved, cotangent, cpu=cpu, default=xla)
+
+
+_tuned_conv.defvjp(_forward, _backward)
