@@ -3,3 +3,9 @@
 
 class JaxdetError(Exception):
     """Something that the user can put right. The message is one line that names the file or option and the cause."""
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse the user's input unless the condition holds."""
+    if not condition:
+        raise JaxdetError(message)

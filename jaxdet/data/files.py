@@ -79,3 +79,13 @@ def _check_yaml_limits(path: Path, text: str) -> None:
             raise JaxdetError(f"{path}: nested deeper than the limit of {MAX_YAML_DEPTH} levels")
         if aliases > MAX_YAML_ALIASES:
             raise JaxdetError(f"{path}: more aliases than the limit of {MAX_YAML_ALIASES}")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Whatever happens, a full disk too, the file is either as it was or all new."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

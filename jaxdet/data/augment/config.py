@@ -1,0 +1,53 @@
+"""The strength of each augmentation."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from jaxdet.errors import require
+
+
+@dataclass(frozen=True)
+class AugmentConfig:
+    """Random changes to training images. 0 turns each off."""
+
+    mosaic: int = 3
+    """The most rows and columns of crops in one training image; fewer where objects are large."""
+    zoom: float = 0.8
+    """Octaves, in or out."""
+    stretch: float = 0.4
+    """Octaves of aspect ratio."""
+    rotate: float = 12.0
+    """Degrees, either way."""
+    shear: float = 0.3
+    """Sideways shift per unit of height, as when approaching off the centre line."""
+    shift: float = 0.2
+    """The share of the view that may be moved off the image, which leaves objects partly out of view."""
+    flip_across: float = 0.5
+    """Chance of a mirror image."""
+    flip_down: float = 0.0
+    """Chance of an image upside down."""
+    brightness: float = 0.25
+    """Share of the full range."""
+    contrast: float = 1.0
+    """Octaves."""
+    gamma: float = 0.8
+    """Octaves."""
+    colour: float = 0.3
+    """Strength of colour casts and of changes in saturation and hue."""
+    grey: float = 0.25
+    """Chance of losing all colour."""
+    invert: float = 0.05
+    """Chance of a negative image."""
+    shade: float = 0.5
+    """Chance of uneven light and haze."""
+    blur: float = 0.25
+    """Chance of a mean or Gaussian blur."""
+    noise: float = 0.3
+    """Chance of Gaussian noise, from faint to as strong as half the image's contrast."""
+    salt_and_pepper: float = 0.05
+    """Chance of dead and hot pixels."""
+
+    def __post_init__(self) -> None:
+        limits = {"mosaic": 8, "zoom": 4, "stretch": 4, "rotate": 180, "contrast": 4, "gamma": 4}
+        for name, value in dataclasses.asdict(self).items():
+            require(0 <= value <= limits.get(name, 1), f"augment.{name} must be from 0 to {limits.get(name, 1)}")

@@ -1,0 +1,51 @@
+"""One training image from views of several."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from numpy.random import Generator
+
+from jaxdet.data.augment.config import AugmentConfig
+from jaxdet.data.augment.light import degrade, relight
+from jaxdet.data.augment.warp import random_view, warp_image, warp_labels
+from jaxdet.data.letterbox import Size
+from jaxdet.geometry import Objects
+
+Sample = tuple[np.ndarray, Objects]
+
+
+def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: AugmentConfig, rng: Generator) -> Sample:
+    """Fill the canvas with a grid of views, each of the next sample. The labels are padded to `capacity`.
+
+    Small objects leave most of an image empty, so a grid of views aimed at them teaches several times as much for the
+    same arithmetic. A view whose labels would not fit is left blank: no object is shown without its label.
+    """
+    image, labels = next(samples)
+    largest = (labels.boxes[:, 2:] - labels.boxes[:, :2]).max(0, initial=1)
+    rows, columns = (_cuts(side, extent, config, rng) for side, extent in zip(canvas, largest[::-1], strict=True))
+    tiles = itertools.product(itertools.pairwise(rows), itertools.pairwise(columns))
+
+    result, shown = np.full((*canvas, 3), 128, np.uint8), []
+    for (top, bottom), (left, right) in tiles:
+        if shown:
+            image, labels = next(samples)
+        size, view = image.shape[:2], (bottom - top, right - left)
+        matrix = random_view(labels, size, view, config, rng)
+        seen = warp_labels(labels, matrix, size, view)
+        if sum(len(part.valid) for part in [*shown, seen]) <= capacity:
+            result[top:bottom, left:right] = relight(warp_image(image, matrix, view), config, rng)
+            origin = np.array([left, top], np.float32)
+            shown.append(dataclasses.replace(seen, boxes=seen.boxes + np.tile(origin, 2), quads=seen.quads + origin))
+    joined = jax.tree.map(lambda *fields: np.concatenate(fields), *shown)
+    return degrade(result, config, rng), joined.padded(capacity)
+
+
+def _cuts(side: int, object_side: float, config: AugmentConfig, rng: Generator) -> list[int]:
+    """Where a side is cut into tiles that each have room for an object. Mostly as many as can be."""
+    most = max(1, min(config.mosaic, int(side / (1.5 * object_side)), side // 32))
+    count = rng.integers(1, most + 1, 2).max()
+    inner = (np.arange(1, count) + rng.uniform(-0.25, 0.25, count - 1)) * side / count
+    return [0, *inner.astype(int).tolist(), side]

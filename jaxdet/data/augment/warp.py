@@ -1,0 +1,62 @@
+"""A random view of an image, and of its labels."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from jaxdet.data.augment.config import AugmentConfig
+from jaxdet.data.letterbox import Size
+from jaxdet.geometry import Objects
+
+_AIMED = 0.8  # the share of views that are placed to show an object
+_LEAST_VISIBLE = 0.3  # of what the whole image shows of an object; any less, and the view has lost it
+
+
+def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, rng: Generator) -> np.ndarray:
+    """The affine map [2, 3] from an image of `size` to a view of it."""
+    zoom, stretch, angle, shear = rng.uniform(-1, 1, 4) * (config.zoom, config.stretch, config.rotate, config.shear)
+    flips = np.where(rng.random(2) < (config.flip_across, config.flip_down), -1, 1)
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
+    scales = flips * 2 ** (zoom + np.array([stretch, -stretch]) / 2)
+    linear = np.array([[cos, -sin], [sin, cos]]) @ np.array([[1, shear], [0, 1]]) * scales
+
+    extent, window = np.array(size[::-1]), np.array(view[::-1])
+    aim = rng.random(2) * extent
+    if len(labels.boxes) and rng.random() < _AIMED:
+        box = labels.boxes[rng.integers(len(labels.boxes))]
+        aim = (box[:2] + box[2:]) / 2
+        # Zoom out, within the range, from an object that is larger than the view.
+        fitting = (window / np.maximum(np.abs(linear) @ (box[2:] - box[:2]), 1)).min()
+        linear *= np.clip(fitting, 2 ** (-config.zoom - zoom), 1)
+    offset = rng.random(2) * window - linear @ aim
+
+    # The image covers the view, or the view the image, but for the allowed shift.
+    centred = (window - linear @ extent) / 2
+    slack = np.abs(np.abs(linear) @ extent - window) / 2 + config.shift * window * rng.random(2)
+    return np.column_stack([linear, np.clip(offset, centred - slack, centred + slack)])
+
+
+def warp_image(image: np.ndarray, matrix: np.ndarray, view: Size) -> np.ndarray:
+    # OpenCV counts from the centre of the first pixel, and labels from its corner.
+    centred = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5])
+    return cv2.warpAffine(image, centred, view[::-1], flags=cv2.INTER_LINEAR, borderValue=cv2.mean(image[::8]))
+
+
+def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size) -> Objects:
+    """The labels that the view shows. A quad keeps all its corners; its box holds only the part in view."""
+    quads = (labels.quads @ matrix[:, :2].T + matrix[:, 2]).astype(np.float32)
+    boxes, window = np.concatenate([quads.min(1), quads.max(1)], 1), np.array(view[::-1])
+    shown = ((boxes[:, 2:] > 0) & (boxes[:, :2] < window)).all(1)
+    for i in np.flatnonzero(shown & ((boxes[:, :2] < 0) | (boxes[:, 2:] > window)).any(1)):
+        before = cv2.contourArea(_clip(labels.quads[i], size)) * abs(np.linalg.det(matrix[:, :2]))
+        part = _clip(quads[i], view)
+        shown[i] = cv2.contourArea(part) > _LEAST_VISIBLE * before
+        boxes[i] = *part.min(0), *part.max(0)
+    return Objects(boxes, labels.scores, labels.classes, shown, quads).unpadded()
+
+
+def _clip(quad: np.ndarray, size: Size) -> np.ndarray:
+    """The part of a quad's hull in an image, or one point if there is none."""
+    frame = np.array([[0, 0], [size[1], 0], [size[1], size[0]], [0, size[0]]], np.float32)
+    area, part = cv2.intersectConvexConvex(cv2.convexHull(quad.astype(np.float32)), frame)
+    return part.reshape(-1, 2) if area > 0 else frame[:1]
