@@ -52,4 +52,6 @@ class Objects:
     def padded(self, size: int) -> Self:
         """One image's rows followed by invalid ones, `size` in all, on the host."""
         spare = size - len(self.valid)
-        return jax.tree.map(lambda field: np.concatenate([field, np.zeros((spare, *field.shape[1:]), field.dtype)]), self)
+        return jax.tree.map(
+            lambda field: np.concatenate([field, np.zeros((spare, *field.shape[1:]), field.dtype)]), self
+        )

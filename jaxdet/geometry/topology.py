@@ -15,15 +15,15 @@ _INSIDE = 0.5  # the share of a part's area that its whole must exceed
 _PAIRS_AT_ONCE = 4096
 
 
-def inside_wholes(objects: Objects, part_of: tuple[tuple[int, int], ...]) -> jax.Array:
+def inside_wholes(objects: Objects, part_of: tuple[tuple[int, int], ...], whole_score: float = 0.0) -> jax.Array:
     """One image's `valid` [N], less the parts that are not mostly inside a valid object of one of their wholes.
 
-    `part_of` holds (part, whole) classes. Quads are used if there are any, else boxes.
+    `part_of` holds (part, whole) classes, and a whole counts from `whole_score`. Quads are used if there are any.
     """
     if not part_of:
         return objects.valid
     parts, wholes = (objects.classes[:, None] == np.array([column]) for column in zip(*part_of, strict=True))
-    related = (parts[:, None] & wholes[None]).any(-1) & objects.valid[None]
+    related = (parts[:, None] & wholes[None]).any(-1) & (objects.valid & (objects.scores >= whole_score))[None]
     shapes = objects.boxes if objects.quads is None else objects.quads
     enclosed = (related & _lies_inside(shapes[:, None], shapes[None], objects.quads is not None)).any(1)
     return objects.valid & (enclosed | ~parts.any(1))

@@ -1,0 +1,36 @@
+"""All that training, evaluation, prediction and export know of a detector."""
+
+from typing import Any, NamedTuple, Protocol, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxdet.geometry import Objects
+from jaxdet.nets.network import Variables
+
+
+class LossDetails(NamedTuple):
+    terms: dict[str, Array]  # the loss is their sum
+    batch_stats: Any  # to replace those of the variables
+
+
+class Detector(Protocol):
+    """A hashable description whose methods are pure functions. Images are RGB, [B, H, W, 3] from 0 to 255."""
+
+    def init(self, key: Array) -> Variables:
+        """Random variables."""
+
+    def loss(
+        self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32
+    ) -> tuple[Array, LossDetails]:
+        """The loss of a batch. The network computes in `dtype`, geometry and losses in float32."""
+
+    def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
+        """Each image's detections, best first and then padding."""
+
+    def folded(self, variables: Variables) -> tuple[Self, Variables]:
+        """An equivalent that detects faster and no longer trains."""
+
+    def to_json(self) -> dict[str, Any]:
+        """This description, with its "kind"."""

@@ -1,0 +1,114 @@
+"""The YOLO detector: a network, its anchors and its switches."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxdet.detectors.inputs import standardise
+from jaxdet.detectors.protocol import LossDetails
+from jaxdet.detectors.yolo import coding, decode
+from jaxdet.detectors.yolo.config import DecodeConfig, LossConfig
+from jaxdet.detectors.yolo.losses import image_loss
+from jaxdet.errors import require
+from jaxdet.geometry import Objects
+from jaxdet.nets.graph import Graph
+from jaxdet.nets.network import Network, Variables, fold_batch_norm
+
+_OBJECTNESS_PRIOR = -5.0  # a logit: nearly every slot is background
+
+
+@dataclass(frozen=True)
+class Yolo:
+    """Meets `Detector`. Make one with `build_yolo`."""
+
+    graph: Graph
+    shape: Literal["box", "quad"]
+    anchors: tuple[float, ...]  # [levels, anchors per level, 4, 2], flattened
+    reach: float  # how many cells a box's centre can be from its slot's
+    part_of: tuple[tuple[int, int], ...]
+    max_detections: int  # unless the decoding says otherwise
+    losses: LossConfig
+    decoding: DecodeConfig
+    backbone: nn.Module | None = None
+
+    def init(self, key: Array) -> Variables:
+        side = max(node.stride for node in self.graph.nodes)
+        variables = dict(self._network.init(key, jnp.zeros((1, side, side, 3))))
+        for name in self.graph.outputs:
+            head = variables["params"][name]
+            bias = head["bias"].reshape(self.anchor_quads.shape[1], -1).at[:, 0].set(_OBJECTNESS_PRIOR)
+            variables["params"][name] = {"kernel": head["kernel"] / 10, "bias": bias.ravel()}
+        return variables
+
+    def loss(
+        self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32
+    ) -> tuple[Array, LossDetails]:
+        chex.assert_shape(labels.boxes, (images.shape[0], None, 4))
+        chex.assert_shape([labels.classes, labels.valid], labels.boxes.shape[:2])
+        if self.shape == "quad":
+            chex.assert_shape(labels.quads, (*labels.valid.shape, 4, 2))
+        else:
+            labels = dataclasses.replace(labels, quads=None)
+        layout = self._layout(images)
+        maps, updated = self._network.apply(variables, standardise(images, dtype), True, mutable=["batch_stats"])
+        raw = coding.flatten(maps, layout.anchors.shape[1])
+        sums, taken = jax.vmap(lambda *image: image_loss(*image, layout, self.reach, self.losses))(raw, labels)
+        terms = {name: term.sum() / jnp.maximum(taken.sum(), len(raw)) for name, term in sums.items()}
+        return jnp.stack(list(terms.values())).sum(), LossDetails(terms, updated["batch_stats"])
+
+    def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
+        layout, most = self._layout(images), self.decoding.max_detections or self.max_detections
+
+        def one_image(raw: Array) -> Objects:
+            candidates = decode.best_candidates(raw, layout, self.reach, self.shape == "quad", most)
+            return decode.select(candidates, min_score, most, self.part_of, self.decoding)
+
+        maps: Any = self._network.apply(variables, standardise(images))
+        return jax.vmap(one_image)(coding.flatten(maps, layout.anchors.shape[1]))
+
+    def folded(self, variables: Variables) -> tuple[Self, Variables]:
+        graph, variables = fold_batch_norm(self.graph, variables)
+        return dataclasses.replace(self, graph=graph), variables
+
+    def to_json(self) -> dict[str, Any]:
+        require(self.backbone is None, "a detector with a Flax backbone of your own is code, and cannot be saved")
+        fields = dataclasses.asdict(self)
+        del fields["backbone"]
+        return {"kind": "yolo", **fields}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(
+            Graph.from_json(fields["graph"]),
+            fields["shape"],
+            tuple(fields["anchors"]),
+            fields["reach"],
+            tuple((part, whole) for part, whole in fields["part_of"]),
+            fields["max_detections"],
+            LossConfig(**fields["losses"]),
+            DecodeConfig(**fields["decoding"]),
+        )
+
+    @property
+    def _network(self) -> Network:
+        return Network(self.graph, self.backbone)
+
+    @property
+    def anchor_quads(self) -> np.ndarray:
+        """[levels, anchors per level, 4, 2]."""
+        return np.array(self.anchors, np.float32).reshape(len(self.graph.outputs), -1, 4, 2)
+
+    def _layout(self, images: Array) -> coding.Layout:
+        chex.assert_rank(images, 4)
+        strides = np.array([self.graph[name].stride for name in self.graph.outputs])
+        for side in images.shape[1:3]:
+            chex.assert_is_divisible(side, int(strides.max()))
+        return coding.Layout(self.anchor_quads, strides, np.array([images.shape[2:0:-1]]) // strides[:, None])
