@@ -1,1 +1,48 @@
 """Arguments in, one library call, a readable result out."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jaxdet import __version__
+from jaxdet.cli import commands
+from jaxdet.cli.console import reporting
+
+_ARGUMENTS = {
+    "model": "a model folder, or the run that holds it",
+    "data": "a folder of labelled images",
+    "source": "an image, or a folder of them",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = vars(_parser().parse_args(arguments))
+    with reporting():
+        options.pop("command")(**options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "jaxdet", description="Object detection for airfields. To train: python -m experiments.runway_quad"
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(command: Callable[..., None], summary: str, *paths: str) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(command.__name__, help=summary, description=summary)
+        subparser.set_defaults(command=command)
+        for name in paths:
+            subparser.add_argument(name, type=Path, metavar=name.upper(), help=_ARGUMENTS[name])
+        return subparser
+
+    inspect = add(commands.inspect, "count and check labelled images", "data")
+    predict = add(commands.predict, "detect in images", "model", "source")
+    evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
+    for writer in (predict,):
+        writer.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+        writer.add_argument("--min-score", type=float, metavar="S", help="the least score (default: the model's own)")
+    predict.add_argument("--no-pictures", dest="pictures", action="store_false", help="write only detections.jsonl")
+    evaluate.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
+    for reader in inspect, evaluate:
+        reader.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
+    return parser

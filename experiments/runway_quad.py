@@ -1,0 +1,64 @@
+"""Runways as quadrilaterals, seen from an approaching aircraft (Liang, Ren, Li, Qi and Zhou).
+
+python -m experiments.runway_quad                # simulated approaches, eight minutes
+python -m experiments.runway_quad --data PATH    # your own
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxdet.cli.recipe import run_recipe
+from jaxdet.data.augment import AugmentConfig
+from jaxdet.data.synthetic import ApproachConfig, simulate_approaches
+from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
+from jaxdet.train import OptimiserConfig, TrainConfig, train
+
+
+@dataclass(frozen=True)
+class Config(TrainConfig):
+    """Train a detector of runways' four corners, evaluate it and save it. The same command again resumes."""
+
+    out: Path = Path("runs/runway_quad")
+    """The run's folder."""
+    simulator: ApproachConfig = ApproachConfig()
+    """The approaches that stand in for --data."""
+
+
+PRESETS = {
+    "fast": Config(),
+    "paper": Config(
+        preset="paper",
+        steps=600_000,
+        size=(512, 640),
+        device_batch=4,
+        model=YoloConfig(
+            backbone="darknet53",
+            neck="yolov3",
+            activation="leaky_relu",
+            scale=1,
+            anchors="sheared",
+            anchors_per_level=3,
+        ),
+        loss=LossConfig(anchors_per_label=1, radius=0, position="mse", corner_order="paper", objectness="binary"),
+        decode=DecodeConfig(nms_threshold=0.45, iou="monte_carlo", vote=False, whole_score=0.5),
+        augment=AugmentConfig(
+            **dict.fromkeys(
+                ["mosaic", "zoom", "stretch", "rotate", "shear", "shift", "gamma", "colour", "grey", "shade"], 0
+            ),
+            flip_down=0.5,
+            invert=0.2,
+        ),
+        optimiser=OptimiserConfig(
+            "sgd", 1e-3, 0.9, weight_decay=5e-4, schedule="steps", warmup_steps=1000, average=False, batch=64
+        ),
+    ),
+}
+
+
+def run(config: Config) -> dict[str, Any]:
+    return train(config, None if config.data else simulate_approaches(config.simulator))
+
+
+if __name__ == "__main__":
+    run_recipe(PRESETS, run)

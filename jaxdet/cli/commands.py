@@ -1,0 +1,53 @@
+"""The commands of `jaxdet`. Each imports what it needs, so that help and mistakes come back at once."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxdet.cli.console import show
+
+if TYPE_CHECKING:
+    from jaxdet.infer.model import Model
+
+
+def inspect(data: Path, as_json: bool) -> None:
+    from jaxdet.data.formats import read_dataset
+    from jaxdet.data.summary import summarise
+
+    _print(summarise(read_dataset(data)), as_json)
+
+
+def predict(model: Path, source: Path, out: Path, min_score: float | None, pictures: bool) -> None:
+    from jaxdet.infer.pictures import predict_files
+
+    images, detections, unreadable = predict_files(_load(model), source, out, min_score, pictures)
+    if images:
+        print(f"{detections} detections in {images} images: {out / 'detections.jsonl'}")
+    if unreadable:
+        sys.exit("\n".join(f"error: {error}" for error in unreadable))
+
+
+def evaluate(model: Path, data: Path, split: str | None, as_json: bool) -> None:
+    from jaxdet.data.formats import read_dataset
+    from jaxdet.evaluate import run
+
+    loaded, dataset = _load(model), read_dataset(data)
+    split = split or next((name for name in ("val", "test") if dataset.splits.get(name)), "train")
+    figures = run.figures(loaded, run.evaluate(loaded, dataset, split))
+    _print(figures | {"split": split, "notes": list(dataset.notes)}, as_json)
+
+
+def _load(folder: Path) -> "Model":
+    from jaxdet.infer.cache import use_compilation_cache
+    from jaxdet.infer.saved import load
+
+    use_compilation_cache()
+    return load(folder)
+
+
+def _print(values: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(values))
+    else:
+        show(values)

@@ -1,0 +1,82 @@
+"""A model against labelled images."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxdet.data.records import Dataset, Record
+from jaxdet.errors import require
+from jaxdet.evaluate.matching import Matches, match
+from jaxdet.evaluate.metrics import summarise
+from jaxdet.geometry import Objects
+from jaxdet.infer.model import Model
+from jaxdet.nets.network import count_parameters
+
+_LEAST_SCORE = 0.001  # average precision needs the weak detections too
+_TIMED_FRAMES, _TIMED_SECONDS = 50, 2.0
+
+
+class Evaluation(NamedTuple):
+    records: Sequence[Record]
+    detections: list[Objects]
+    matches: Matches
+
+
+def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
+    """Detect in a split, shared among all processes and devices, and match with its labels. Classes pair by name."""
+    records = dataset.splits.get(split, ())
+    require(records, f"the data has no {split} split; it has {', '.join(dataset.splits)}")
+    names = tuple(dict.fromkeys(model.class_names + dataset.class_names))
+    require(
+        set(model.class_names) & set(dataset.class_names),
+        f"the model's classes ({', '.join(model.class_names)}) are not the data's ({', '.join(dataset.class_names)})",
+    )
+    from_data, from_model = (np.array([names.index(n) for n in source.class_names]) for source in (dataset, model))
+    share = records[jax.process_index() :: jax.process_count()]
+    detections = [found for _, found in model.stream(lambda record: record.read(), share, min_score=_LEAST_SCORE)]
+    if jax.process_count() > 1:
+        detections = _gather(detections or [model(records[0].read())], len(records))
+    detections = [dataclasses.replace(found, classes=from_model[found.classes]) for found in detections]
+    records = [
+        dataclasses.replace(record, labels=dataclasses.replace(record.labels, classes=from_data[record.labels.classes]))
+        for record in records
+    ]
+    return Evaluation(records, detections, match([record.labels for record in records], detections, names))
+
+
+def figures(model: Model, evaluation: Evaluation) -> dict[str, Any]:
+    """The metrics at a score of 0.5 and at the model's own threshold, with its size and speed."""
+    at_own = summarise(evaluation.matches, model.min_score)
+    return summarise(evaluation.matches) | {
+        "min_score": model.min_score,
+        "detection_probability_at_min_score": at_own["detection_probability"],
+        "precision_at_min_score": at_own["precision"],
+        "images": len(evaluation.records),
+        "parameters": count_parameters(model.variables),
+        "frames_per_second": round(_frames_per_second(model, evaluation.records[0].read()), 1),
+    }
+
+
+def _frames_per_second(model: Model, image: np.ndarray) -> float:
+    """One frame at a time, from its array to its detections."""
+    model(image)
+    ends = [time.perf_counter()]
+    while len(ends) <= _TIMED_FRAMES and ends[-1] - ends[0] < _TIMED_SECONDS:
+        model(image)
+        ends.append(time.perf_counter())
+    return float(1 / np.median(np.diff(ends)))
+
+
+def _gather(share: list[Objects], images: int) -> list[Objects]:
+    """Every process's detections, in the order of the images, of which process p has p, p + P, and so on."""
+    processes = jax.process_count()
+    most = int(multihost_utils.process_allgather(max(len(found.valid) for found in share)).max()) + 1
+    filled = share + share[:1] * (-(-images // processes) - len(share))
+    stacked = jax.tree.map(lambda *rows: np.stack(rows), *(found.padded(most) for found in filled))
+    everything = multihost_utils.process_allgather(stacked)
+    return [everything.take((i % processes, i // processes)).unpadded() for i in range(images)]

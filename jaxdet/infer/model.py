@@ -1,0 +1,91 @@
+"""A trained detector, called on images of any size."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import ArrayLike
+
+from jaxdet.data.images import as_rgb
+from jaxdet.data.letterbox import Size, fitted_size, letterbox, resize_objects
+from jaxdet.data.prefetch import prefetch
+from jaxdet.detectors.protocol import Detector
+from jaxdet.errors import require
+from jaxdet.geometry import Objects
+from jaxdet.nets.network import Variables
+
+Item = TypeVar("Item")
+
+_ACCELERATOR_BATCH = 16  # per device; a CPU gains nothing from a batch
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Detections come as NumPy arrays in the image's own pixels, best first and unpadded."""
+
+    detector: Detector = field(repr=False)
+    variables: Variables = field(repr=False)
+    class_names: tuple[str, ...]
+    canvas: Size  # every image is fitted to it, so one compilation serves all sizes
+    min_score: float = 0.5
+    bits: int = 8  # of the training images
+    config: Mapping[str, Any] = field(default_factory=dict, repr=False)  # of the training
+
+    def __call__(
+        self, image: ArrayLike, infrared: ArrayLike | None = None, *, min_score: float | None = None
+    ) -> Objects:
+        """Detect in one grey or RGB image of 8 or 16 bits."""
+        require(infrared is None, "this model takes one image; pass an infrared one as `image`")
+        image = as_rgb(image)
+        detector, variables = self._folded
+        found = _detect(detector, variables, letterbox(image, self.canvas)[None], self._threshold(min_score))
+        return self._in_pixels(jax.tree.map(np.asarray, found), 0, image.shape[:2])
+
+    def predict(self, images: Iterable[ArrayLike], *, min_score: float | None = None) -> list[Objects]:
+        """Detect in a batch or a list of images, on all the devices of this process."""
+        return [found for _, found in self.stream(as_rgb, images, min_score=min_score)]
+
+    def stream(
+        self, read: Callable[[Item], np.ndarray], items: Iterable[Item], *, min_score: float | None = None
+    ) -> Iterator[tuple[np.ndarray, Objects]]:
+        """Each item's RGB image and its detections, in order and in bounded memory. Threads read ahead."""
+
+        def prepare(item: Item) -> tuple[np.ndarray, np.ndarray]:
+            image = read(item)
+            return image, letterbox(image, self.canvas)
+
+        detector, variables = self._folded
+        devices, mesh = jax.local_devices(), Mesh(jax.local_devices(), "batch")
+        size = len(devices) * (1 if devices[0].platform == "cpu" else _ACCELERATOR_BATCH)
+        if len(devices) > 1:
+            variables = jax.device_put(variables, NamedSharding(mesh, PartitionSpec()))
+        prepared = prefetch(prepare, items)
+        while group := list(itertools.islice(prepared, size)):
+            batch: Any = np.stack([boxed for _, boxed in group + group[:1] * (size - len(group))])
+            if len(devices) > 1:
+                batch = jax.device_put(batch, NamedSharding(mesh, PartitionSpec("batch")))
+            found = jax.tree.map(np.asarray, _detect(detector, variables, batch, self._threshold(min_score)))
+            yield from ((image, self._in_pixels(found, i, image.shape[:2])) for i, (image, _) in enumerate(group))
+
+    @functools.cached_property
+    def _folded(self) -> tuple[Detector, Variables]:
+        detector, variables = self.detector.folded(self.variables)
+        return detector, jax.device_put(variables)
+
+    def _threshold(self, min_score: float | None) -> np.float32:
+        require(min_score is None or 0 <= min_score <= 1, f"the least score must be from 0 to 1, not {min_score}")
+        return np.float32(self.min_score if min_score is None else min_score)
+
+    def _in_pixels(self, batch: Objects, index: int, size: Size) -> Objects:
+        found = batch.take((index, slice(batch.valid[index].sum())))
+        return resize_objects(found, fitted_size(size, self.canvas), size)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _detect(detector: Detector, variables: Variables, images: jax.Array, min_score: jax.Array) -> Objects:
+    return detector.detect(variables, images, min_score)

@@ -1,0 +1,113 @@
+"""Everything that decides a run. The defaults are those of the `fast` preset."""
+
+import dataclasses
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from jaxdet.data.augment import AugmentConfig
+from jaxdet.data.letterbox import SIDE_MULTIPLE
+from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
+from jaxdet.errors import require
+
+DEFAULT_MINUTES = 8.0
+_MAX_SIDE = 8192
+
+
+@dataclass(frozen=True)
+class OptimiserConfig:
+    """How gradients become updates."""
+
+    method: Literal["muon", "adamw", "sgd"] = "muon"
+    learning_rate: float = 0.006
+    momentum: float = 0.9
+    weight_decay: float = 0.05
+    """Of kernels. Decoupled, except under SGD."""
+    schedule: Literal["linear", "cosine", "steps"] = "linear"
+    """How the rate falls over the run; "steps" divides it by ten at a half and at two thirds."""
+    warmup_steps: int = 50
+    average: bool = True
+    """Save a moving average of the weights, over about the last twentieth of the steps."""
+    batch: int = 8
+    """Images per step that the settings suit. Without --batch, the nearest that the devices divide is used."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.learning_rate < math.inf, "optimiser.learning_rate must be above 0")
+        require(0 <= self.momentum < 1, "optimiser.momentum must be from 0 to below 1")
+        require(self.weight_decay >= 0, "optimiser.weight_decay must not be negative")
+        require(self.warmup_steps >= 0, "optimiser.warmup_steps must not be negative")
+        require(self.batch >= 1, "optimiser.batch must be at least 1")
+
+
+@dataclass(frozen=True)
+class ClusterConfig:
+    """Where the other processes are. Under SLURM and Open MPI they are found without these."""
+
+    coordinator: str | None = None
+    """HOST:PORT of process 0."""
+    processes: int | None = None
+    process_id: int | None = None
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """Train a detector, evaluate it and save it. The same command again resumes."""
+
+    data: Path | None = None
+    """A folder of labelled images. If not given, the recipe's synthetic scenes."""
+    out: Path = Path("runs/detector")
+    """The run's folder."""
+    preset: str = "fast"
+    """The defaults of all other options: fast or paper."""
+    minutes: float | None = None
+    """Train for this long, compilation included. 8 if there is no --steps either."""
+    steps: int | None = None
+    """Train for this many steps. With --minutes too, whichever ends first."""
+    seed: int = 0
+    init: Path | None = None
+    """Start from this model's network, anchors and weights, in place of --model.* and random weights."""
+    size: tuple[int, int] | None = None
+    """The network's input height and width. If not given, from the sizes of the images and their objects."""
+    batch: int | None = None
+    """Images per step, over all devices."""
+    device_batch: int | None = None
+    """The most images on a device at once; more are accumulated. If not given, 8 on a CPU and 16 on accelerators."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the network in training; "auto" is bfloat16 on accelerators."""
+    validate_every: int = 5000
+    """Steps between validations; the end of the run is always validated."""
+    patience: int | None = None
+    """Stop after this many validations without a better AP50-95."""
+    checkpoint_seconds: float = 60.0
+    workers: int | None = None
+    """Loader threads per process. If not given, half of the cores."""
+    model: YoloConfig = YoloConfig()
+    loss: LossConfig = LossConfig()
+    decode: DecodeConfig = DecodeConfig()
+    augment: AugmentConfig = AugmentConfig()
+    optimiser: OptimiserConfig = OptimiserConfig()
+    cluster: ClusterConfig = ClusterConfig()
+
+    def __post_init__(self) -> None:
+        for name in "minutes", "steps", "batch", "device_batch", "validate_every", "patience", "workers":
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
+        require(0 <= self.seed < 2**32, "seed must be from 0 to 4294967295")
+        require(self.checkpoint_seconds >= 0, "checkpoint_seconds must not be negative")
+        require(
+            all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in self.size or ()),
+            f"size must be multiples of {SIDE_MULTIPLE}, up to {_MAX_SIDE}",
+        )
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The steps and the seconds at which training ends; one may be infinite."""
+        minutes = self.minutes or (math.inf if self.steps else DEFAULT_MINUTES)
+        return self.steps or math.inf, 60 * minutes
+
+    def to_json(self) -> dict[str, Any]:
+        """With absolute paths, and with the default time limit written out."""
+        fields = dataclasses.asdict(self) | {"minutes": self.minutes or (None if self.steps else DEFAULT_MINUTES)}
+        return json.loads(json.dumps(fields, default=lambda path: str(path.resolve())))

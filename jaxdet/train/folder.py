@@ -1,0 +1,81 @@
+"""A run's folder: who may write to it, and whether it holds this run."""
+
+import contextlib
+import importlib.metadata
+import json
+import math
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+from flax.traverse_util import flatten_dict
+
+from jaxdet import __version__
+from jaxdet.data.files import write_atomically
+from jaxdet.errors import JaxdetError, require
+
+FORMAT = 1
+_LIMITS = {"steps", "minutes"}
+_FREE = {"out", "workers", "checkpoint_seconds", "device_batch", "cluster"}  # they suit the machine, not the result
+_PACKAGES = ["jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy"]
+
+
+@contextlib.contextmanager
+def claim(out: Path) -> Iterator[None]:
+    """Hold the folder, which must be new, empty or a run's. The system releases it if the process dies."""
+    foreign = out.exists() and not (out / "run.json").exists() and (out.is_file() or any(out.glob("[!.]*")))
+    require(not foreign, f"{out}: holds files that are not a run's; choose another --out")
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise JaxdetError(f"{out}: another run is using this folder") from None
+    with lock:
+        yield
+
+
+def earlier_run(out: Path, config: dict[str, Any], data: str) -> dict[str, Any] | None:
+    """The record of the run to go on with, or None if the folder holds nothing trained. Any other run is refused."""
+    if not any(out.glob("checkpoints/*")) and not (out / "model").exists():
+        return None
+    path = out / "run.json"
+    try:
+        record = json.loads(path.read_bytes())
+        require(record["format"] <= FORMAT, f"{path}: written by a newer jaxdet; upgrade it")
+        changes = differences(record["config"], config)
+        same_data = record["data"] == data
+    except (ValueError, KeyError, TypeError) as error:
+        raise JaxdetError(f"{path}: damaged ({type(error).__name__}: {error})") from error
+    require(not changes, f"{out}: holds a different run ({'; '.join(changes)}); choose another --out")
+    require(
+        same_data, f"{out}: holds a run on other images or labels; choose another --out, with --init to build on it"
+    )
+    return record
+
+
+def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The changes of config that make another run. A limit may grow, and a field that one lacks is no change."""
+    before, after = flatten_dict(old, sep="."), flatten_dict(new, sep=".")
+
+    def allowed(name: str) -> bool:
+        if name in _LIMITS:
+            return (after[name] or math.inf) >= (before[name] or math.inf)
+        return name.split(".")[0] in _FREE or after[name] == before[name]
+
+    return [f"{name} was {before[name]}, not {after[name]}" for name in after if name in before and not allowed(name)]
+
+
+def record_start(out: Path, record: dict[str, Any], start: dict[str, Any]) -> None:
+    """Write `run.json`, with this start's software and devices after those of earlier ones."""
+    versions = {"python": platform.python_version(), "jaxdet": __version__}
+    versions |= {name: importlib.metadata.version(name) for name in _PACKAGES}
+    machine = {"devices": [device.device_kind for device in jax.devices()], "processes": jax.process_count()}
+    starts = [*record.get("starts", ()), start | machine | {"versions": versions}]
+    write_json(out / "run.json", {"format": FORMAT, **record, "starts": starts})
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=1) + "\n").encode())
