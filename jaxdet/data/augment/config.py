@@ -21,7 +21,7 @@ class AugmentConfig:
     shear: float = 0.3
     """Sideways shift per unit of height, as when approaching off the centre line."""
     shift: float = 0.2
-    """The share of the view that may be moved off the image, which leaves objects partly out of view."""
+    """The share of a view that may lie off the image, and the chance that its edge may cut the object it shows."""
     flip_across: float = 0.5
     """Chance of a mirror image."""
     flip_down: float = 0.0
@@ -38,12 +38,12 @@ class AugmentConfig:
     """Chance of losing all colour."""
     invert: float = 0.05
     """Chance of a negative image."""
-    shade: float = 0.5
+    shade: float = 0.3
     """Chance of uneven light and haze."""
     blur: float = 0.25
     """Chance of a mean or Gaussian blur."""
     noise: float = 0.3
-    """Chance of Gaussian noise, from faint to as strong as half the image's contrast."""
+    """Chance of Gaussian noise, from faint to twice as strong as the image's fine detail."""
     salt_and_pepper: float = 0.05
     """Chance of dead and hot pixels."""
 

@@ -36,11 +36,11 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
         matrix = random_view(labels, size, view, config, rng)
         seen = warp_labels(labels, matrix, size, view)
         if sum(len(part.valid) for part in [*shown, seen]) <= capacity:
-            result[top:bottom, left:right] = relight(warp_image(image, matrix, view), config, rng)
+            result[top:bottom, left:right] = degrade(relight(warp_image(image, matrix, view), config, rng), config, rng)
             origin = np.array([left, top], np.float32)
             shown.append(dataclasses.replace(seen, boxes=seen.boxes + np.tile(origin, 2), quads=seen.quads + origin))
     joined = jax.tree.map(lambda *fields: np.concatenate(fields), *shown)
-    return degrade(result, config, rng), joined.padded(capacity)
+    return result, joined.padded(capacity)
 
 
 def _cuts(side: int, object_side: float, config: AugmentConfig, rng: Generator) -> list[int]:

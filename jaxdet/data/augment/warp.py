@@ -21,14 +21,15 @@ def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, 
     linear = np.array([[cos, -sin], [sin, cos]]) @ np.array([[1, shear], [0, 1]]) * scales
 
     extent, window = np.array(size[::-1]), np.array(view[::-1])
-    aim = rng.random(2) * extent
+    aim, margin = rng.random(2) * extent, np.zeros(2)
     if len(labels.boxes) and rng.random() < _AIMED:
         box = labels.boxes[rng.integers(len(labels.boxes))]
         aim = (box[:2] + box[2:]) / 2
         # Zoom out, within the range, from an object that is larger than the view.
         fitting = (window / np.maximum(np.abs(linear) @ (box[2:] - box[:2]), 1)).min()
         linear *= np.clip(fitting, 2 ** (-config.zoom - zoom), 1)
-    offset = rng.random(2) * window - linear @ aim
+        margin = np.minimum(np.abs(linear) @ (box[2:] - box[:2]), window) / 2 * (rng.random() > config.shift)
+    offset = margin + rng.random(2) * (window - 2 * margin) - linear @ aim
 
     # The image covers the view, or the view the image, but for the allowed shift.
     centred = (window - linear @ extent) / 2
