@@ -10,6 +10,8 @@ from typing import Any
 
 from jaxdet.cli.recipe import run_recipe
 from jaxdet.data.augment import AugmentConfig
+from jaxdet.data.formats import read_dataset
+from jaxdet.data.records import Dataset
 from jaxdet.data.synthetic import ApproachConfig, simulate_approaches
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.train import OptimiserConfig, TrainConfig, train
@@ -54,10 +56,15 @@ PRESETS = {
         ),
     ),
 }
+EVALUATION_FIELDS = ("simulator.val_look",)  # cells of a grid that differ only here, or in decode.*, share a training
+
+
+def load_data(config: Config) -> Dataset:
+    return read_dataset(config.data) if config.data else simulate_approaches(config.simulator)
 
 
 def run(config: Config) -> dict[str, Any]:
-    return train(config, None if config.data else simulate_approaches(config.simulator))
+    return train(config, load_data(config))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Ablation grids: a file of settings becomes trainings, and their figures become tables."""
