@@ -38,7 +38,8 @@ def _parser() -> argparse.ArgumentParser:
     inspect = add(commands.inspect, "count and check labelled images", "data")
     predict = add(commands.predict, "detect in images", "model", "source")
     evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
-    for writer in (predict,):
+    export = add(commands.export, "write a TensorFlow SavedModel", "model")
+    for writer in predict, export:
         writer.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
         writer.add_argument("--min-score", type=float, metavar="S", help="the least score (default: the model's own)")
     predict.add_argument("--no-pictures", dest="pictures", action="store_false", help="write only detections.jsonl")

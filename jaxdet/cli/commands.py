@@ -38,6 +38,13 @@ def evaluate(model: Path, data: Path, split: str | None, as_json: bool) -> None:
     _print(figures | {"split": split, "notes": list(dataset.notes)}, as_json)
 
 
+def export(model: Path, out: Path, min_score: float | None) -> None:
+    from jaxdet.infer.export import export
+
+    export(_load(model), out, min_score)
+    print(f"SavedModel, checked against JAX: {out}")
+
+
 def _load(folder: Path) -> "Model":
     from jaxdet.infer.cache import use_compilation_cache
     from jaxdet.infer.saved import load
