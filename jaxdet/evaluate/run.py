@@ -1,8 +1,9 @@
 """A model against labelled images."""
 
+import contextlib
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from jaxdet.data.records import Dataset, Record
-from jaxdet.errors import require
+from jaxdet.errors import JaxdetError, require
 from jaxdet.evaluate.matching import Matches, match
 from jaxdet.evaluate.metrics import summarise
 from jaxdet.geometry import Objects
@@ -37,11 +38,7 @@ def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
         f"the model's classes ({', '.join(model.class_names)}) are not the data's ({', '.join(dataset.class_names)})",
     )
     from_data, from_model = (np.array([names.index(n) for n in source.class_names]) for source in (dataset, model))
-    share = records[jax.process_index() :: jax.process_count()]
-    detections = [found for _, found in model.stream(lambda record: record.read(), share, min_score=_LEAST_SCORE)]
-    if jax.process_count() > 1:
-        detections = _gather(detections or [model(records[0].read())], len(records))
-    detections = [dataclasses.replace(found, classes=from_model[found.classes]) for found in detections]
+    detections = [dataclasses.replace(found, classes=from_model[found.classes]) for found in _detect(model, records)]
     records = [
         dataclasses.replace(record, labels=dataclasses.replace(record.labels, classes=from_data[record.labels.classes]))
         for record in records
@@ -60,6 +57,29 @@ def figures(model: Model, evaluation: Evaluation) -> dict[str, Any]:
         "parameters": count_parameters(model.variables),
         "frames_per_second": round(_frames_per_second(model, evaluation.records[0].read()), 1),
     }
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """Every process enters this. If one meets bad input or a bad disk, the others stop too and do not wait for it."""
+    try:
+        yield
+    except (JaxdetError, OSError):
+        _any_process(True)
+        raise
+    require(not _any_process(False), "another process has stopped with an error; see its message")
+
+
+def _any_process(flag: bool) -> bool:
+    return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.int32(flag)).any())
+
+
+def _detect(model: Model, records: Sequence[Record]) -> list[Objects]:
+    # A process with no share still needs a row to pad with.
+    share = records[jax.process_index() :: jax.process_count()] or records[:1]
+    with failing_together():
+        detections = [found for _, found in model.stream(lambda record: record.read(), share, min_score=_LEAST_SCORE)]
+    return _gather(detections, len(records)) if jax.process_count() > 1 else detections
 
 
 def _frames_per_second(model: Model, image: np.ndarray) -> float:

@@ -31,7 +31,8 @@ class OptimiserConfig:
     average: bool = True
     """Save a moving average of the weights, over about the last twentieth of the steps."""
     batch: int = 8
-    """Images per step that the settings suit. Without --batch, the nearest that the devices divide is used."""
+    """Images per step that the settings suit. Without --batch, the nearest that the devices divide is used; but each
+    accelerator takes the whole of a batch of 16 or fewer."""
 
     def __post_init__(self) -> None:
         require(0 < self.learning_rate < math.inf, "optimiser.learning_rate must be above 0")

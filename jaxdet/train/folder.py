@@ -20,14 +20,17 @@ from jaxdet.errors import JaxdetError, require
 FORMAT = 1
 _LIMITS = {"steps", "minutes"}
 _FREE = {"out", "workers", "checkpoint_seconds", "device_batch", "cluster"}  # they suit the machine, not the result
+_RECORD = {"config": dict, "data": str, "plan": dict, "starts": list}
 _PACKAGES = ["jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy"]
 
 
 @contextlib.contextmanager
 def claim(out: Path) -> Iterator[None]:
     """Hold the folder, which must be new, empty or a run's. The system releases it if the process dies."""
-    foreign = out.exists() and not (out / "run.json").exists() and (out.is_file() or any(out.glob("[!.]*")))
-    require(not foreign, f"{out}: holds files that are not a run's; choose another --out")
+    empty = not out.exists() or (out.is_dir() and not any(out.glob("[!.]*")))
+    require(empty or (out / "run.json").is_file(), f"{out}: holds files that are not a run's; choose another --out")
+    if not empty:
+        _read_record(out)
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
@@ -37,18 +40,21 @@ def claim(out: Path) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def naming_errors(out: Path) -> Iterator[None]:
+    """A write to a full disk fails without naming a file, so name the folder."""
+    try:
+        yield
+    except OSError as error:
+        raise JaxdetError(f"{error.filename or out}: {error.strerror or error}") from error
+
+
 def earlier_run(out: Path, config: dict[str, Any], data: str) -> dict[str, Any] | None:
     """The record of the run to go on with, or None if the folder holds nothing trained. Any other run is refused."""
-    if not any(out.glob("checkpoints/*")) and not (out / "model").exists():
+    if not any(out.glob("checkpoints/[!.]*")) and not (out / "model").exists():
         return None
-    path = out / "run.json"
-    try:
-        record = json.loads(path.read_bytes())
-        require(record["format"] <= FORMAT, f"{path}: written by a newer jaxdet; upgrade it")
-        changes = differences(record["config"], config)
-        same_data = record["data"] == data
-    except (ValueError, KeyError, TypeError) as error:
-        raise JaxdetError(f"{path}: damaged ({type(error).__name__}: {error})") from error
+    record = _read_record(out)
+    changes, same_data = differences(record["config"], config), record["data"] == data
     require(not changes, f"{out}: holds a different run ({'; '.join(changes)}); choose another --out")
     require(
         same_data, f"{out}: holds a run on other images or labels; choose another --out, with --init to build on it"
@@ -75,6 +81,18 @@ def record_start(out: Path, record: dict[str, Any], start: dict[str, Any]) -> No
     machine = {"devices": [device.device_kind for device in jax.devices()], "processes": jax.process_count()}
     starts = [*record.get("starts", ()), start | machine | {"versions": versions}]
     write_json(out / "run.json", {"format": FORMAT, **record, "starts": starts})
+
+
+def _read_record(out: Path) -> dict[str, Any]:
+    path = out / "run.json"
+    try:
+        record = json.loads(path.read_bytes())
+        require(record["format"] <= FORMAT, f"{path}: written by a newer jaxdet; upgrade it")
+        whole = all(isinstance(record[name], kind) and record[name] for name, kind in _RECORD.items())
+    except (ValueError, KeyError, TypeError):
+        whole = False
+    require(whole, f"{path}: damaged, or not a jaxdet run's; choose another --out")
+    return record
 
 
 def write_json(path: Path, value: Any) -> None:

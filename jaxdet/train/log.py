@@ -2,31 +2,45 @@
 
 import contextlib
 import json
+import struct
+import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import masked_crc32c
 
 from jaxdet.data.files import write_atomically
 
 
 class Log:
-    """Rows of numbers, each with its `step`. Rows after the step that a run resumes at are dropped."""
+    """Rows of numbers, each with its `step`.
 
-    def __init__(self, out: Path, step: int) -> None:
-        self._path = out / "log.jsonl"
-        kept = [row for row in read_log(out) if row["step"] <= step]
-        write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in kept).encode())
-        self._board = SummaryWriter(str(out / "tensorboard"), purge_step=step + 1, flush_secs=10)
+    Events are written here and now: tensorboardX's writer has a thread that a full disk ends with a traceback.
+    """
+
+    def __init__(self, out: Path) -> None:
+        self._out = out
+        self._events = out / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
+
+    def start(self, step: int) -> None:
+        """Drop the rows after the step that the run goes on from."""
+        kept = [row for row in read_log(self._out) if row["step"] <= step]
+        write_atomically(self._out / "log.jsonl", "".join(json.dumps(row) + "\n" for row in kept).encode())
+        self._events.parent.mkdir(exist_ok=True)
+        self._add_event(file_version="brain.Event:2")
+        self._add_event(step=step + 1, session_log={"status": "START"})  # TensorBoard's mark of a restart
 
     def write(self, step: int, values: dict[str, float]) -> None:
-        with self._path.open("a") as file:
-            file.write(json.dumps({"step": step} | {name: float(f"{x:.6g}") for name, x in values.items()}) + "\n")
-        for name, value in values.items():
-            self._board.add_scalar(name, value, step)
+        with (self._out / "log.jsonl").open("a") as file:
+            file.write(json.dumps({"step": step} | {name: float(f"{x:.7g}") for name, x in values.items()}) + "\n")
+        self._add_event(step=step, summary={"value": [{"tag": name, "simple_value": x} for name, x in values.items()]})
 
-    def close(self) -> None:
-        self._board.close()
+    def _add_event(self, **fields: Any) -> None:
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        with self._events.open("ab") as file:
+            for part in struct.pack("<Q", len(event)), event:
+                file.write(part + struct.pack("<I", masked_crc32c(part)))
 
 
 def read_log(out: Path) -> list[dict[str, Any]]:

@@ -1,26 +1,27 @@
 """The training loop. It runs in rounds of about a second, and all processes decide together between rounds."""
 
 import contextlib
-import itertools
 import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass
 
 import jax
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from jaxdet.errors import JaxdetError, require
+from jaxdet.evaluate.run import failing_together
 from jaxdet.train import checkpoints
-from jaxdet.train.checkpoints import Position
+from jaxdet.train.cluster import greatest, on_leader
 from jaxdet.train.config import TrainConfig
-from jaxdet.train.devices import agree
+from jaxdet.train.feed import Feed
 from jaxdet.train.optimiser import learning_rate
+from jaxdet.train.position import Position
+from jaxdet.train.progress import clock, progress_bar
 from jaxdet.train.step import Step, TrainState
+from jaxdet.train.waiting import DataWait
 
 _ROUND_SECONDS, _ROUND_STEPS = 1.0, 10
 
@@ -29,107 +30,139 @@ class Interrupted(JaxdetError):
     """The run was asked to stop, and has saved a checkpoint."""
 
 
-def run_loop(
-    config: TrainConfig,
-    step: Step,
-    state: TrainState,
-    position: Position,
-    batches: Iterator[Any],
-    validate: Callable[[TrainState, Position], None],
-    log: Callable[[int, dict[str, float]], None],
-    started: float,
-) -> None:
-    """Train until a limit is reached or patience runs out. `started` is when this start's time began to count."""
-    max_steps, max_seconds = config.limits
-    origin, saved_at, step_seconds = started - position.seconds, position.seconds, math.inf
+@dataclass
+class Loop:
+    """Advances `state` and `position`. `started` is when this start's time began to count, by the monotonic clock."""
 
-    def checkpoint() -> float:
-        checkpoints.save(config.out / "checkpoints", state, position)
-        return position.seconds
+    config: TrainConfig
+    step: Step
+    state: TrainState
+    position: Position
+    feed: Feed
+    validate: Callable[[TrainState, Position], dict[str, float]]
+    log: Callable[[int, dict[str, float]], None]
+    started: float
 
-    def progress(steps_ahead: int = 0) -> float:
-        seconds = position.seconds + (steps_ahead and steps_ahead * step_seconds)
-        return min(1, max((position.step + steps_ahead) / max_steps, seconds / max_seconds))
+    def __post_init__(self) -> None:
+        self._max_steps, self._max_seconds = self.config.limits
+        self._origin = self.started - self.position.seconds
+        self._first_step = self._saved_step = self.position.step
+        self._saved_seconds = self.position.seconds
+        self._step_seconds = math.inf
 
-    def finished() -> bool:
-        return progress() >= 1 or position.validations_since_best >= (config.patience or math.inf)
+    def run(self) -> None:
+        """Train until a limit is reached or patience runs out."""
+        with _stop_requests() as stop, progress_bar() as show:
+            self._validate_if_due()
+            while not self._finished():
+                row = self._round(self._agree_on_steps(stop))
+                on_leader(self.log, self.position.step, row)
+                show(self._progress(), self._status(row["loss"]))
+                if self.position.seconds - self._saved_seconds >= self.config.checkpoint_seconds:
+                    self._keep_steps()
+                self._validate_if_due()
 
-    with _stop_requests() as stop, _progress_bar() as show:
-        for round_index in itertools.count():
-            if position.step > position.validated_step and (finished() or position.step % config.validate_every == 0):
-                validate(state, position)
-                saved_at = checkpoint()
-            if finished():
-                return
-            steps = min(
-                max(1, int(min(_ROUND_SECONDS, max_seconds - position.seconds) / step_seconds)),
-                _ROUND_STEPS,
-                max_steps - position.step,
-                config.validate_every - position.step % config.validate_every,
-            )
-            began, waited, losses = time.monotonic(), 0.0, []
-            for ahead in range(int(steps)):
-                asked = time.monotonic()
-                images, labels = next(batches)
-                waited += time.monotonic() - asked
-                rate = learning_rate(config.optimiser, position.step + ahead, progress(ahead))
-                state, terms = step(state, images, labels, np.float32(rate))
-                losses.append(terms)
-                position.samples += math.prod(images.shape[:2])
-            row = jax.tree.map(lambda *values: float(np.mean(values)), *jax.device_get(losses))
-            position.step += len(losses)
-            require(
-                all(map(math.isfinite, row.values())),
-                f"the loss is not finite by step {position.step}; try a lower --optimiser.learning-rate in a new --out",
-            )
+    @property
+    def out_of_patience(self) -> bool:
+        return self.position.validations_since_best >= (self.config.patience or math.inf)
 
-            now = time.monotonic()
-            position.seconds, step_seconds, stopping = agree(now - origin, (now - began) / len(losses), stop.is_set())
-            if round_index and position.seconds + step_seconds > max_seconds:  # the first round also compiles
-                position.seconds = max(position.seconds, max_seconds)
-            speed = {
-                "images_per_second": math.prod(images.shape[:2]) / step_seconds,
-                "data_wait": waited / (now - began),
-            }
-            log(position.step, {"seconds": now - origin, "learning_rate": rate} | row | speed)
-            left = min((max_steps - position.step) * step_seconds, max_seconds - position.seconds)
-            show(progress(), f"step {position.step}  loss {row['loss']:.3f}  {_clock(left)} left")
-            if stopping or finished() or position.seconds - saved_at >= config.checkpoint_seconds:
-                saved_at = checkpoint()
-            if stopping:
-                raise Interrupted(f"stopped at step {position.step}; run the same command to go on")
+    def _finished(self) -> bool:
+        return self._progress() >= 1 or self.out_of_patience
+
+    def _progress(self, steps_ahead: int = 0) -> float:
+        seconds = self.position.seconds + (steps_ahead and steps_ahead * self._step_seconds)
+        return min(1, max((self.position.step + steps_ahead) / self._max_steps, seconds / self._max_seconds))
+
+    def _status(self, loss: float) -> str:
+        steps_left, seconds_left = self._max_steps - self.position.step, self._max_seconds - self.position.seconds
+        left = clock(min(steps_left * self._step_seconds, seconds_left))
+        return f"step {self.position.step}  loss {loss:.3f}  {left} left"
+
+    def _steps_in(self, seconds: float) -> int:
+        return min(max(1, int(seconds / self._step_seconds)), _ROUND_STEPS)
+
+    def _agree_on_steps(self, stop: threading.Event) -> int:
+        """The next round's steps. If any process must stop or has no batch, saves and raises."""
+        self.feed.fill(1)
+        stopping, negated = greatest(stop.is_set(), -len(self.feed.ready))
+        ready = -negated  # the fewest
+        if stopping or not ready:
+            self._keep_steps()
+            self._raise_reason(bool(stopping))
+        step, every = self.position.step, self.config.validate_every
+        in_time = self._steps_in(min(_ROUND_SECONDS, self._max_seconds - self.position.seconds))
+        return int(min(in_time, ready, self._max_steps - step, every - step % every))
+
+    def _raise_reason(self, stopping: bool) -> None:
+        advice = f"stopped at step {self.position.step}; run the same command to go on"
+        if stopping:
+            raise Interrupted(advice)
+        with failing_together():
+            if self.feed.error:
+                raise JaxdetError(f"{self.feed.error}; {advice} once it is mended") from self.feed.error
+
+    def _round(self, steps: int) -> dict[str, float]:
+        """Take the steps, and return their row of the log."""
+        began, wait, losses = time.monotonic(), DataWait(), []
+        for ahead in range(steps):
+            rate = learning_rate(self.config.optimiser, self.position.step + ahead, self._progress(ahead))
+            images, labels = self.feed.ready.popleft()
+            self.state, terms = self.step(self.state, images, labels, np.float32(rate))
+            losses.append(terms)
+            with wait.loading(terms):  # two at most for each that is used, until there are enough for a round
+                self.feed.fill(min(len(self.feed.ready) + 2, self._steps_in(_ROUND_SECONDS)))
+        means = jax.tree.map(lambda *values: sum(map(float, values)) / steps, *jax.device_get(losses))
+        waited, seconds = wait.seconds(), time.monotonic() - began
+        self._advance(steps, seconds)
+        self._require_finite("the loss is", all(map(math.isfinite, means.values())))
+        speed = {"images_per_second": self.feed.shape.images / self._step_seconds, "data_wait": waited / seconds}
+        return {"seconds": self.position.seconds, "learning_rate": rate} | means | speed
+
+    def _require_finite(self, subject: str, finite: bool) -> None:
+        advice = "try a lower --optimiser.learning-rate in a new --out"
+        require(finite, f"{subject} not finite by step {self.position.step}; {advice}")
+
+    def _advance(self, steps: int, seconds: float) -> None:
+        position, compiled = self.position, self.position.step == self._first_step
+        position.step += steps
+        position.samples += steps * self.feed.shape.images
+        position.seconds, self._step_seconds = greatest(time.monotonic() - self._origin, seconds / steps)
+        if not compiled and position.seconds + self._step_seconds > self._max_seconds:  # no time for another step
+            position.seconds = max(position.seconds, self._max_seconds)
+
+    def _validate_if_due(self) -> None:
+        step = self.position.step
+        if step > self.position.validated_step and (self._finished() or step % self.config.validate_every == 0):
+            self._keep_steps()  # validation may fail or be killed, and a model must never be without a checkpoint
+            on_leader(self.log, step, self.validate(self.state, self.position))
+            self._checkpoint()
+
+    def _keep_steps(self) -> None:
+        if self.position.step > self._saved_step:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        # A loss tells only of the weights before its step.
+        weights = jax.tree.leaves(self.state.variables)
+        self._require_finite("the weights are", all(np.isfinite(np.array(x, copy=True)).all() for x in weights))
+        on_leader(checkpoints.save, self.config.out / "checkpoints", self.state, self.position)
+        self._saved_step, self._saved_seconds = self.position.step, self.position.seconds
 
 
 @contextlib.contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """SIGTERM and Ctrl-C set the event in place of ending the process."""
+    """SIGTERM and Ctrl-C set the event in place of ending the process. A second Ctrl-C does not wait."""
     stop = threading.Event()
+
+    def request(number: int, _: object) -> None:
+        if number == signal.SIGINT and stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
     signals = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
+    previous = {number: signal.signal(number, request) for number in signals}
     try:
         yield stop
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[float, str], None]]:
-    """A bar on a terminal; anywhere else, a line at each tenth of the run."""
-    console, tenths = Console(stderr=True, quiet=jax.process_index() > 0, highlight=False), set()
-    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, refresh_per_second=2, disable=not console.is_terminal) as bar:
-        task = bar.add_task("compiling", total=1)
-
-        def show(progress: float, status: str) -> None:
-            bar.update(task, completed=progress, description=status)
-            if bar.disable and int(10 * progress) not in tenths:
-                tenths.add(int(10 * progress))
-                console.print(f"{progress:4.0%}  {status}")
-
-        yield show
-
-
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(max(round(seconds), 0), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

@@ -1,5 +1,6 @@
 """One training step over a mesh of devices."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ class TrainState(NamedTuple):
 Step = Callable[[TrainState, Array, Objects, Any], tuple[TrainState, dict[str, Array]]]
 
 
+@functools.partial(jax.jit, static_argnames="config")
 def initial_state(variables: Variables, config: OptimiserConfig) -> TrainState:
     optimiser = make_optimiser(config, variables["params"]).init(variables["params"])
     return TrainState(variables, jax.tree.map(jnp.copy, variables), optimiser, jnp.int32(0))
@@ -53,6 +55,7 @@ def gradients(
     return total, stats, jax.tree.map(jnp.mean, losses)
 
 
+@functools.lru_cache(4)  # so that runs in one process, as of several seeds, trace it once
 def make_step(detector: Detector, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike) -> Step:
     """`step(state, images, labels, learning_rate)`, which takes over the state's buffers."""
 

@@ -1,6 +1,5 @@
 """Which slots learn which label."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,11 +17,13 @@ def assign(labels: Objects, layout: Layout, config: LossConfig) -> tuple[Array, 
     A label takes the anchors most like it, at the cells near its centre. Where labels want the same slot, the one
     that fits it better has it. Padding takes none.
     """
-    levels, per_level = layout.anchors.shape[:2]
+    per_level = layout.anchors.shape[1]
     centres = (labels.boxes[:, :2] + labels.boxes[:, 2:]) / 2
     quads = box_to_quad(labels.boxes) if labels.quads is None else labels.quads
     likeness = quad_iou(quads - (quads.min(1) + quads.max(1))[:, None] / 2, layout.anchors.reshape(-1, 4, 2))
-    likeness, anchor = jax.lax.top_k(likeness, min(config.anchors_per_label, levels * per_level))
+    # A sort, since `top_k` would gather a batch that is sharded over several devices.
+    anchor = jnp.argsort(-likeness, stable=True)[:, : config.anchors_per_label]
+    likeness = jnp.take_along_axis(likeness, anchor, 1)
     level, anchor = jnp.divmod(anchor[..., None], per_level)  # [M, anchors, 1]
 
     neighbours = _NEIGHBOURS if config.radius > 0.5 else _NEIGHBOURS[:1]

@@ -1,0 +1,67 @@
+"""What a run gives: its best and last models, its metrics and its report."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from jaxdet.data.records import Dataset
+from jaxdet.evaluate.metrics import best_threshold, summarise
+from jaxdet.evaluate.run import Evaluation, evaluate, failing_together, figures
+from jaxdet.infer import saved
+from jaxdet.infer.model import Model
+from jaxdet.train.cluster import on_leader
+from jaxdet.train.config import TrainConfig
+from jaxdet.train.folder import write_json
+from jaxdet.train.log import read_log
+from jaxdet.train.plan import Plan
+from jaxdet.train.position import Position
+from jaxdet.train.step import TrainState
+
+
+def validate(
+    config: TrainConfig, plan: Plan, dataset: Dataset, state: TrainState, position: Position
+) -> dict[str, float]:
+    """Save the model as the last, and as the best if it is. Returns its row of the log."""
+    variables = jax.device_get(state.average)
+    model = Model(plan.detector, variables, dataset.class_names, plan.canvas, bits=plan.bits, config=config.to_json())
+    matches = evaluate(model, dataset).matches
+    scores = summarise(matches)
+    model = dataclasses.replace(model, min_score=best_threshold(matches))
+    on_leader(saved.save, model, config.out / "last")
+    if position.count_validation(scores["ap50_95"]):
+        on_leader(saved.save, model, config.out / "model")
+    return {"val_ap50": scores["ap50"], "val_ap50_95": scores["ap50_95"]}
+
+
+def conclude(config: TrainConfig, dataset: Dataset, position: Position, resumed_at: int) -> dict[str, Any]:
+    """Evaluate the best model as it was saved, and write the metrics and the report."""
+    with failing_together():
+        model = saved.load(config.out / "model")
+    evaluation = evaluate(model, dataset)
+    metrics = figures(model, evaluation) | {
+        "steps": position.step,
+        "best_step": position.best_step,
+        "resumed_at": resumed_at,
+        "minutes": round(position.seconds / 60, 2),
+        "synthetic": dataset.format == "simulated",
+    }
+    on_leader(write_json, config.out / "metrics.json", metrics)
+    on_leader(_write_report, config, model, evaluation, metrics)
+    return metrics
+
+
+def _write_report(config: TrainConfig, model: Model, evaluation: Evaluation, metrics: dict[str, Any]) -> None:
+    from jaxdet.evaluate.report import write_report  # its plotting library would delay the first step
+
+    write_report(
+        config.out / "report.html",
+        title=config.out.resolve().name,
+        metrics=metrics,
+        config=config.to_json(),
+        log=read_log(config.out),
+        class_names=model.class_names,
+        min_score=model.min_score,
+        synthetic=metrics["synthetic"],
+        **evaluation._asdict(),
+    )
