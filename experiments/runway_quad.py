@@ -41,6 +41,7 @@ PRESETS = {
             scale=1,
             anchors="sheared",
             anchors_per_level=3,
+            refine=False,
         ),
         loss=LossConfig(anchors_per_label=1, radius=0, position="mse", corner_order="paper", objectness="binary"),
         decode=DecodeConfig(nms_threshold=0.45, iou="monte_carlo", vote=False, whole_score=0.5),

@@ -31,6 +31,17 @@ def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
     }
 
 
+def centre_errors(matches: Matches, min_score: float = 0.5) -> dict[str, float] | None:
+    """The mean centre error of each class that was found, in pixels; None for boxes."""
+    if matches.centre_errors is None:
+        return None
+    correct = (matches.scores >= min_score) & matches.hits[0]
+    return {
+        matches.class_names[index]: round(float(matches.centre_errors[correct & (matches.classes == index)].mean()), 3)
+        for index in np.unique(matches.classes[correct])
+    }
+
+
 def precision_curves(matches: Matches) -> dict[str, np.ndarray]:
     """For each class that has labels, [IoU thresholds, RECALLS]: the best precision at that recall or beyond."""
     curves = {}

@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from jaxdet.data.records import Dataset, Record
 from jaxdet.errors import JaxdetError, require
 from jaxdet.evaluate.matching import Matches, match
-from jaxdet.evaluate.metrics import summarise
+from jaxdet.evaluate.metrics import centre_errors, summarise
 from jaxdet.geometry import Objects
 from jaxdet.infer.model import Model
 from jaxdet.nets.network import count_parameters
@@ -50,6 +50,7 @@ def figures(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     """The metrics at a score of 0.5 and at the model's own threshold, with its size and speed."""
     at_own = summarise(evaluation.matches, model.min_score)
     return summarise(evaluation.matches) | {
+        "centre_error_px_by_class": centre_errors(evaluation.matches),
         "min_score": model.min_score,
         "detection_probability_at_min_score": at_own["detection_probability"],
         "precision_at_min_score": at_own["precision"],

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,6 +25,7 @@ def save(model: Model, folder: Path) -> None:
     arrays = flatten_dict(jax.device_get(model.variables), sep="/")
     # safetensors writes an array's memory as it lies, whatever its strides.
     weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
+    detector = model.detector.to_json()
     description = {
         "format": FORMAT,
         "class_names": model.class_names,
@@ -31,7 +33,8 @@ def save(model: Model, folder: Path) -> None:
         "input": {"names": ["images"], "scaling": "letterbox", "canvas": model.canvas, "bits": model.bits},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "config": model.config,
-        "detector": model.detector.to_json(),
+        "detector_sha256": _digest(detector),
+        "detector": detector,
     }
     new, old = folder.with_name(f".{folder.name}.new"), folder.with_name(f".{folder.name}.old")
     require(not folder.exists() or (folder / "model.json").exists(), f"{folder}: exists and is not a model")
@@ -60,6 +63,7 @@ def load(folder: str | Path) -> Model:
         weights = (folder / "weights.safetensors").read_bytes()
         intact = hashlib.sha256(weights).hexdigest() == description["weights_sha256"]
         require(intact, f"{folder / 'weights.safetensors'}: damaged, or from another model")
+        require(_digest(description["detector"]) == description["detector_sha256"], f"{path}: damaged (wrong checksum)")
         height, width = description["input"]["canvas"]
         return Model(
             detector=_KINDS[description["detector"]["kind"]].from_json(description["detector"]),
@@ -74,3 +78,8 @@ def load(folder: str | Path) -> Model:
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise JaxdetError(f"{path}: damaged ({type(error).__name__}: {error})") from error
+
+
+def _digest(detector: dict[str, Any]) -> str:
+    """Of all that must fit the weights. The decoding is left out, so that users can edit it."""
+    return hashlib.sha256(json.dumps(detector | {"decoding": None}, sort_keys=True).encode()).hexdigest()

@@ -15,10 +15,9 @@ def darknet53(net: Builder, image: Node) -> list[Node]:
 
 
 def compact(net: Builder, image: Node) -> list[Node]:
-    """Few, dense layers, and none finer than stride 4: there a CPU would wait for memory, not arithmetic."""
+    """Few, dense layers, and only the first finer than stride 8: there a CPU would wait for memory, not arithmetic."""
     x, stages = net.conv(image, 16, 4, stride=4), []
-    x = net.add(x, net.conv(x, 16, 3))
-    for width, blocks in [(32, 2), (64, 2), (96, 1)]:
+    for width, blocks in [(32, 1), (64, 2), (96, 1)]:
         x = net.conv(x, width, 3, stride=2)
         for _ in range(blocks):
             x = net.add(x, net.conv(x, width, 3))

@@ -13,6 +13,8 @@ from jax import Array, lax
 
 Padding = tuple[tuple[int, int], ...]
 
+_CELLS_AT_ONCE = 1024
+
 
 def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
     """Convolve [B, H, W, C] with [k, k, C, D], or depthwise with [k, k, 1, C], giving sides of ceil(side / stride)."""
@@ -55,12 +57,27 @@ def _taps(x: Array, size: int, stride: int, pad: Padding | None = None) -> list[
     ]
 
 
+def _tiles(x: Array, kernel: Array, stride: int) -> bool:
+    """Whether the kernel's windows cover the image exactly once."""
+    return len(kernel) == stride and x.shape[1] % stride == x.shape[2] % stride == 0
+
+
+def _patches(x: Array, kernel: Array, stride: int) -> Array:
+    """A row for each window of [B, H, W, C], in the order of the kernel's elements."""
+    if _tiles(x, kernel, stride):
+        windows = x.reshape(-1, stride, x.shape[2] // stride, stride * x.shape[3]).swapaxes(1, 2)
+    else:
+        windows = jnp.concatenate(_taps(x, len(kernel), stride), -1)
+    return windows.reshape(-1, kernel.size // kernel.shape[-1])
+
+
 def _cpu_conv(x: Array, kernel: Array, stride: int, pad: Padding | None = None) -> Array:
     if _is_depthwise(x, kernel):
         weights = kernel.reshape(-1, 1, 1, 1, x.shape[-1])
         return functools.reduce(jnp.add, map(jnp.multiply, _taps(x, len(kernel), stride, pad), weights))
-    if len(kernel) == 1 and stride == 1:
-        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
+    if _tiles(x, kernel, stride):
+        y = _patches(x, kernel, stride) @ kernel.reshape(-1, kernel.shape[-1])
+        return y.reshape(x.shape[0], x.shape[1] // stride, x.shape[2] // stride, -1)
     return _xla_conv(x, kernel, stride, pad)
 
 
@@ -88,17 +105,20 @@ def _cpu_input_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) 
 
 
 def _cpu_kernel_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) -> Array:
-    """Summed an image at a time, so that its patches stay in the cache."""
+    """Summed over a few images at a time: enough for a good matrix product, few enough to stay in the cache."""
+    cells = cotangent.shape[1] * cotangent.shape[2]
+    group = max(n for n in range(1, len(x) + 1) if n == 1 or (len(x) % n == 0 and n * cells <= _CELLS_AT_ONCE))
 
-    def add_image(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
-        taps, given = _taps(pair[0], len(kernel), stride), pair[1].reshape(-1, kernel.shape[-1])
+    def add_group(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+        given = pair[1].reshape(-1, kernel.shape[-1])
         if _is_depthwise(x, kernel):
-            part = jnp.stack([(tap.reshape(given.shape) * given).sum(0) for tap in taps])
+            part = jnp.stack([(tap.reshape(given.shape) * given).sum(0) for tap in _taps(pair[0], len(kernel), stride)])
         else:
-            part = jnp.concatenate(taps, -1).reshape(len(given), -1).T @ given
+            part = _patches(pair[0], kernel, stride).T @ given
         return total + part.reshape(kernel.shape), None
 
-    return lax.scan(add_image, jnp.zeros_like(kernel), (x, cotangent))[0]
+    groups = x.reshape(-1, group, *x.shape[1:]), cotangent.reshape(-1, group, *cotangent.shape[1:])
+    return lax.scan(add_group, jnp.zeros_like(kernel), groups)[0]
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -53,9 +53,10 @@ class Graph:
 class Builder:
     """Collects the nodes that a backbone, a neck and a head ask for."""
 
-    def __init__(self, activation: Activation, scale: float = 1.0) -> None:
+    def __init__(self, activation: Activation, scale: float = 1.0, prefix: str = "") -> None:
         self.activation = activation
         self.scale = scale
+        self.prefix = prefix  # of the names, for graphs that share their variables' dictionary
         self.nodes: list[Node] = []
 
     def input(self, width: int, stride: int = 1) -> Node:
@@ -84,5 +85,5 @@ class Builder:
 
     def _node(self, op: Any, inputs: tuple[Node, ...], width: int, stride: int, **settings: Any) -> Node:
         names = tuple(node.name for node in inputs)
-        self.nodes.append(Node(f"{op}{len(self.nodes)}", op, names, width, stride, **settings))
+        self.nodes.append(Node(f"{self.prefix}{op}{len(self.nodes)}", op, names, width, stride, **settings))
         return self.nodes[-1]

@@ -19,13 +19,13 @@ def yolov3(net: Builder, features: list[Node]) -> list[Node]:
 
 
 def compact(net: Builder, features: list[Node]) -> list[Node]:
-    """Top-down like YOLOv3's, with two convolutions to a level."""
+    """Top-down by upsampling and adding, which copies less than concatenation, with one residual block to a level."""
     levels: list[Node] = []
     for x in reversed(features):
-        width = min(16 + 3 * x.stride, 64)
-        if levels:
-            x = net.concat(net.upsample(levels[0]), x)
+        width = min(16 + 2 * x.stride, 64)
         x = net.conv(x, width)
+        if levels:
+            x = net.add(x, net.upsample(net.conv(levels[0], width)))
         levels.insert(0, net.add(x, net.conv(x, width, 3)))
     return levels
 

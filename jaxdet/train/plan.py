@@ -68,4 +68,6 @@ def _adapted(config: TrainConfig, fresh: Yolo, dataset: Dataset) -> tuple[Yolo, 
     assert isinstance(source.detector, Yolo)
     known = [source.class_names.index(name) if name in source.class_names else None for name in dataset.class_names]
     trained, variables = adapt(source.detector, source.variables, known)
-    return dataclasses.replace(fresh, graph=trained.graph, shape=trained.shape, anchors=trained.anchors), variables
+    return dataclasses.replace(
+        fresh, graph=trained.graph, refiner=trained.refiner, shape=trained.shape, anchors=trained.anchors
+    ), variables

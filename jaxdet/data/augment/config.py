@@ -10,7 +10,7 @@ from jaxdet.errors import require
 class AugmentConfig:
     """Random changes to training images. 0 turns each off."""
 
-    mosaic: int = 3
+    mosaic: int = 4
     """The most rows and columns of crops in one training image; fewer where objects are large."""
     zoom: float = 0.8
     """Octaves, in or out."""
@@ -22,6 +22,8 @@ class AugmentConfig:
     """Sideways shift per unit of height, as when approaching off the centre line."""
     shift: float = 0.2
     """The share of a view that may lie off the image, and the chance that its edge may cut the object it shows."""
+    clutter: float = 0.2
+    """Chance that a further crop of a mosaic is background at any angle and zoom, which makes for new decoys."""
     flip_across: float = 0.5
     """Chance of a mirror image."""
     flip_down: float = 0.0

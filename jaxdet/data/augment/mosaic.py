@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from jaxdet.data.augment.config import AugmentConfig
 from jaxdet.data.augment.light import degrade, relight
-from jaxdet.data.augment.warp import random_view, warp_image, warp_labels
+from jaxdet.data.augment.warp import clutter_view, random_view, warp_image, warp_labels
 from jaxdet.data.letterbox import Size
 from jaxdet.geometry import Objects
 
@@ -33,7 +33,9 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
         if shown:
             image, labels = next(samples)
         size, view = image.shape[:2], (bottom - top, right - left)
-        matrix = random_view(labels, size, view, config, rng)
+        matrix = clutter_view(labels, size, view, rng) if shown and rng.random() < config.clutter else None
+        if matrix is None:
+            matrix = random_view(labels, size, view, config, rng)
         seen = warp_labels(labels, matrix, size, view)
         if sum(len(part.valid) for part in [*shown, seen]) <= capacity:
             result[top:bottom, left:right] = degrade(relight(warp_image(image, matrix, view), config, rng), config, rng)

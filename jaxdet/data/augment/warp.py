@@ -8,7 +8,7 @@ from jaxdet.data.augment.config import AugmentConfig
 from jaxdet.data.letterbox import Size
 from jaxdet.geometry import Objects
 
-_AIMED = 0.8  # the share of views that are placed to show an object
+_AIMED = 0.9  # the share of views that are placed to show an object
 _LEAST_VISIBLE = 0.3  # of what the whole image shows of an object; any less, and the view has lost it
 
 
@@ -37,10 +37,21 @@ def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, 
     return np.column_stack([linear, np.clip(offset, centred - slack, centred + slack)])
 
 
+def clutter_view(labels: Objects, size: Size, view: Size, rng: Generator) -> np.ndarray | None:
+    """Like `random_view`, but at any angle and up to four times enlarged; None if that would show part of an object."""
+    angle, scales = rng.uniform(0, 2 * np.pi), 2 ** rng.uniform(-0.5, 2, 2)
+    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scales
+    offset = np.array(view[::-1]) / 2 - linear @ (rng.random(2) * size[::-1])
+    quads = labels.quads @ linear.T + offset
+    return (
+        None if ((quads.max(1) > 0) & (quads.min(1) < view[::-1])).all(1).any() else np.column_stack([linear, offset])
+    )
+
+
 def warp_image(image: np.ndarray, matrix: np.ndarray, view: Size) -> np.ndarray:
     # OpenCV counts from the centre of the first pixel, and labels from its corner.
     centred = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5])
-    return cv2.warpAffine(image, centred, view[::-1], flags=cv2.INTER_LINEAR, borderValue=cv2.mean(image[::8]))
+    return cv2.warpAffine(image, centred, view[::-1], flags=cv2.INTER_LINEAR, borderValue=cv2.mean(image[::32]))
 
 
 def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size) -> Objects:

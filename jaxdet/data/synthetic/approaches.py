@@ -24,6 +24,7 @@ START_M, END_M = 12_000, 2_000  # from the threshold
 START_HEIGHT_M, END_HEIGHT_M = (400, 700), (45, 62)
 MAX_BEARING_DEG = 5.0  # off the centreline at the start; the aircraft lines up as it descends
 ROLL_DEG = 2.5  # standard deviation
+AIM_WANDER = 0.18  # standard deviation of the runway's place, as a share of the frame
 MIN_VISIBLE = (0.52, 0.62)  # of the airport's area and the runway's
 FRAME = rectangles(0, 0, WIDTH_PX, HEIGHT_PX)[0].astype(np.float32)
 
@@ -84,9 +85,9 @@ def _descent(frames: int, rng: np.random.Generator) -> Iterator[tuple[float, flo
 def _wandering_aim(
     airfield: Airfield, position: tuple[float, float, float], rng: np.random.Generator
 ) -> tuple[Camera, np.ndarray]:
-    """A camera with the runway anywhere in its frame and enough in view, and the outlines that it sees."""
+    """A camera aimed roughly at the runway, with enough of it in view, and the outlines that it sees."""
     while True:
-        pixel = rng.random(2) * (WIDTH_PX, HEIGHT_PX)
+        pixel = rng.normal(0.5, AIM_WANDER, 2) * (WIDTH_PX, HEIGHT_PX)
         camera = aim_camera(position, 0.4 * airfield.length_m, pixel, math.radians(rng.normal(0, ROLL_DEG)))
         quads = camera.project(airfield.outlines).astype(np.float32)
         if all(_visible_share(quad) >= least for quad, least in zip(quads, MIN_VISIBLE, strict=True)):

@@ -11,6 +11,7 @@ from jaxdet import geometry
 from jaxdet.detectors.yolo.coding import slot_width
 from jaxdet.detectors.yolo.config import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.detectors.yolo.detector import Yolo
+from jaxdet.detectors.yolo.refine import refiner_graph
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
 from jaxdet.nets.backbones import BACKBONES
@@ -42,8 +43,10 @@ def build_yolo(
     if loss.corner_order == "paper":
         anchors = np.asarray(geometry.paper_order(anchors))
     width = len(anchors) // len(levels) * slot_width(classes, model.shape == "quad")
+    refines = model.refine and model.shape == "quad"
     return Yolo(
         graph=net.graph([net.linear(level, width) for level in levels]),
+        refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_")) if refines else None,
         shape=model.shape,
         anchors=tuple(anchors.ravel().tolist()),
         reach=0.5 if loss.radius <= 0.5 else loss.radius + 0.75,

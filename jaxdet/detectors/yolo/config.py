@@ -22,6 +22,8 @@ class YoloConfig:
     """Squares of rising size; rectangles clustered from the labels; or those, each with three sheared shapes."""
     anchors_per_level: int = 2
     """Sizes per output level."""
+    refine: bool = True
+    """Judge each quad and find its corners again, with a second small network on a rectified patch around it."""
 
     def __post_init__(self) -> None:
         require(self.scale is None or 0 < self.scale <= 16, "model.scale must be above 0 and at most 16")

@@ -47,13 +47,18 @@ def select(
 
     if config.vote:
         kept = _vote(kept, candidates)
-    wanted = kept.valid & (kept.scores >= min_score)
-    if part_of:
-        wanted &= geometry.inside_wholes(kept, part_of, config.whole_score)
-        order = jnp.argsort(~wanted, stable=True)
-        kept, wanted = kept.take(order), wanted[order]
-    kept = dataclasses.replace(kept, valid=wanted)
-    return jax.tree.map(lambda x: jnp.where(jnp.expand_dims(wanted, range(1, x.ndim)), x, jnp.zeros_like(x)), kept)
+    return best_first(
+        dataclasses.replace(kept, valid=geometry.inside_wholes(kept, part_of, config.whole_score)), min_score
+    )
+
+
+def best_first(found: Objects, min_score: Array | float) -> Objects:
+    """One image's valid detections that reach the score, in order, and then zeros."""
+    valid = found.valid & (found.scores >= min_score)
+    order = jnp.argsort(jnp.where(valid, -found.scores, 1), stable=True)
+    return jax.tree.map(
+        lambda x: jnp.where(jnp.expand_dims(valid[order], range(1, x.ndim)), x[order], jnp.zeros_like(x)), found
+    )
 
 
 def _vote(kept: Objects, candidates: Objects) -> Objects:

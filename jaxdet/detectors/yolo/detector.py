@@ -1,6 +1,7 @@
 """The YOLO detector: a network, its anchors and its switches."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -14,9 +15,10 @@ from jax.typing import DTypeLike
 
 from jaxdet.detectors.inputs import standardise
 from jaxdet.detectors.protocol import LossDetails
-from jaxdet.detectors.yolo import coding, decode
+from jaxdet.detectors.yolo import coding, decode, refine
 from jaxdet.detectors.yolo.config import DecodeConfig, LossConfig
 from jaxdet.detectors.yolo.losses import image_loss
+from jaxdet.detectors.yolo.refine_losses import refinement_losses
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
 from jaxdet.nets.graph import Graph
@@ -30,6 +32,7 @@ class Yolo:
     """Meets `Detector`. Make one with `build_yolo`."""
 
     graph: Graph
+    refiner: Graph | None  # its variables lie beside the graph's
     shape: Literal["box", "quad"]
     anchors: tuple[float, ...]  # [levels, anchors per level, 4, 2], flattened
     reach: float  # how many cells a box's centre can be from its slot's
@@ -46,6 +49,10 @@ class Yolo:
             head = variables["params"][name]
             bias = head["bias"].reshape(self.anchor_quads.shape[1], -1).at[:, 0].set(_OBJECTNESS_PRIOR)
             variables["params"][name] = {"kernel": head["kernel"] / 10, "bias": bias.ravel()}
+        if self.refiner is not None:
+            more = Network(self.refiner).init(key, jnp.zeros((1, refine.SIDE, refine.SIDE, 3)))
+            more["params"][self.refiner.outputs[0]]["kernel"] /= 10
+            variables = {kind: variables[kind] | more[kind] for kind in variables}
         return variables
 
     def loss(
@@ -58,11 +65,19 @@ class Yolo:
         else:
             labels = dataclasses.replace(labels, quads=None)
         layout = self._layout(images)
-        maps, updated = self._network.apply(variables, standardise(images, dtype), True, mutable=["batch_stats"])
-        raw = coding.flatten(maps, layout.anchors.shape[1])
-        sums, taken = jax.vmap(lambda *image: image_loss(*image, layout, self.reach, self.losses))(raw, labels)
-        terms = {name: term.sum() / jnp.maximum(taken.sum(), len(raw)) for name, term in sums.items()}
-        return jnp.stack(list(terms.values())).sum(), LossDetails(terms, updated["batch_stats"])
+        variables = dict(variables)
+
+        def run(network: Network, inputs: Array) -> Any:
+            outputs, updated = network.apply(variables, inputs.astype(dtype), True, mutable=["batch_stats"])
+            variables.update(updated)
+            return outputs
+
+        raw = coding.flatten(run(self._network, standardise(images)), layout.anchors.shape[1])
+        sums, attempts = jax.vmap(lambda *image: image_loss(*image, layout, self.reach, self.losses))(raw, labels)
+        terms = {name: term.sum() / jnp.maximum(attempts.taken.sum(), len(raw)) for name, term in sums.items()}
+        if (refiner := self.refiner) is not None:
+            terms |= refinement_losses(lambda x: run(Network(refiner), x)[0], images, raw, labels, attempts, layout)
+        return jnp.stack(list(terms.values())).sum(), LossDetails(terms, variables["batch_stats"])
 
     def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
         layout, most = self._layout(images), self.decoding.max_detections or self.max_detections
@@ -72,11 +87,17 @@ class Yolo:
             return decode.select(candidates, min_score, most, self.part_of, self.decoding)
 
         maps: Any = self._network.apply(variables, standardise(images))
-        return jax.vmap(one_image)(coding.flatten(maps, layout.anchors.shape[1]))
+        found = jax.vmap(one_image)(coding.flatten(maps, layout.anchors.shape[1]))
+        if self.refiner is None:
+            return found
+        locate: Any = functools.partial(Network(self.refiner).apply, variables)
+        found = refine.refine_detections(lambda patches: locate(patches)[0], images, found)
+        return jax.vmap(lambda image: decode.best_first(image, min_score))(found)
 
     def folded(self, variables: Variables) -> tuple[Self, Variables]:
         graph, variables = fold_batch_norm(self.graph, variables)
-        return dataclasses.replace(self, graph=graph), variables
+        refiner, variables = fold_batch_norm(self.refiner, variables) if self.refiner else (None, variables)
+        return dataclasses.replace(self, graph=graph, refiner=refiner), variables
 
     def to_json(self) -> dict[str, Any]:
         require(self.backbone is None, "a detector with a Flax backbone of your own is code, and cannot be saved")
@@ -88,6 +109,7 @@ class Yolo:
     def from_json(cls, fields: dict[str, Any]) -> Self:
         return cls(
             Graph.from_json(fields["graph"]),
+            fields["refiner"] and Graph.from_json(fields["refiner"]),
             fields["shape"],
             tuple(fields["anchors"]),
             fields["reach"],

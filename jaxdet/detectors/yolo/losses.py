@@ -1,5 +1,7 @@
 """The YOLO loss of one image."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -16,13 +18,33 @@ _IGNORE_IOU = 0.5  # YOLOv3 does not punish an unassigned slot whose box overlap
 _CORNER_WEIGHT = 4.0
 
 
+class Attempts(NamedTuple):
+    """What the K candidate slots of each of M labels made of it."""
+
+    taken: Array  # [M, K]
+    quads: Array | None  # [M, K, 4, 2]
+    true_quads: Array | None  # likewise, with their corners in the matching order
+
+
 def image_loss(
     raw: Array, labels: Objects, layout: Layout, reach: float, config: LossConfig
-) -> tuple[dict[str, Array], Array]:
-    """The terms of the loss, each summed over slots [slots, numbers], and the number of slots that have a label."""
+) -> tuple[dict[str, Array], Attempts]:
+    """The terms of the loss, each summed over the slots [slots, numbers]."""
     index, taken = assign(labels, layout, config)
     outputs, slots = coding.split(raw[index], labels.quads is not None), layout.slots(index)
-    terms, iou = _position_losses(outputs, slots, labels, reach, config)
+    terms, iou = _box_losses(outputs, slots, labels, reach, config)
+    quads = true_quads = None
+    if outputs.offsets is not None:
+        quads = coding.decode_quads(outputs.offsets, slots)
+        if config.corner_order == "paper":
+            true_quads = jnp.broadcast_to(geometry.paper_order(labels.quads)[:, None], quads.shape)
+        else:
+            true_quads = geometry.align_corners(geometry.clockwise(labels.quads)[:, None], jax.lax.stop_gradient(quads))
+        iou = geometry.paired_quad_iou(quads, true_quads)
+        if config.position == "mse":
+            terms["corners"] = optax.squared_error(outputs.offsets, coding.encode_quads(true_quads, slots)).sum((2, 3))
+        else:
+            terms |= {"corners": corner_loss(quads, true_quads), "quad": 1 - iou}
     classes = jnp.broadcast_to(labels.classes[:, None], index.shape)
     terms["class"] = optax.softmax_cross_entropy_with_integer_labels(outputs.classes, classes)
     terms = {name: jnp.where(taken, term, 0).sum() for name, term in terms.items()}
@@ -37,32 +59,23 @@ def image_loss(
         close = ((geometry.box_iou(boxes, labels.boxes) > _IGNORE_IOU) & labels.valid[None]).any(1)
         weight = (target > 0) | ~close
     terms["objectness"] = (weight * optax.sigmoid_binary_cross_entropy(raw[:, 0], target)).sum()
-    return terms, taken.sum()
+    return terms, Attempts(taken, quads, true_quads)
 
 
-def _position_losses(
+def corner_loss(quads: Array, true_quads: Array) -> Array:
+    """The mean error of the coordinates, relative to the label's size."""
+    size = jnp.sqrt(jnp.maximum(jnp.ptp(true_quads, axis=-2).prod(-1), 1))
+    return _CORNER_WEIGHT * jnp.abs(quads - true_quads).mean((-2, -1)) / size
+
+
+def _box_losses(
     outputs: Outputs, slots: Slots, labels: Objects, reach: float, config: LossConfig
 ) -> tuple[dict[str, Array], Array]:
-    """Losses and IoU, each [M, K], between M labels and the K slots of each."""
+    """The loss and the IoU, each [M, K], between M labels and the K slots of each."""
     boxes, true_boxes = coding.decode_boxes(outputs.rectangle, slots, reach), labels.boxes[:, None]
     if config.position == "mse":
         numbers = jnp.concatenate([coding.centre_shift(outputs.rectangle, reach), outputs.rectangle[..., 2:]], -1)
-        terms = {"box": optax.squared_error(numbers, coding.encode_boxes(true_boxes, slots)).sum(-1)}
+        loss = optax.squared_error(numbers, coding.encode_boxes(true_boxes, slots)).sum(-1)
     else:
-        terms = {"box": 1 - geometry.paired_box_giou(boxes, true_boxes)}
-    if outputs.offsets is None:
-        return terms, geometry.paired_box_iou(boxes, true_boxes)
-
-    quads = coding.decode_quads(outputs.offsets, slots)
-    if config.corner_order == "paper":
-        true_quads = geometry.paper_order(labels.quads)[:, None]
-    else:
-        true_quads = geometry.align_corners(geometry.clockwise(labels.quads)[:, None], jax.lax.stop_gradient(quads))
-    iou = geometry.paired_quad_iou(quads, true_quads)
-    if config.position == "mse":
-        terms["corners"] = optax.squared_error(outputs.offsets, coding.encode_quads(true_quads, slots)).sum((-2, -1))
-    else:
-        size = jnp.sqrt(jnp.maximum(jnp.ptp(labels.quads, axis=1).prod(-1), 1))
-        terms["corners"] = _CORNER_WEIGHT * jnp.abs(quads - true_quads).mean((-2, -1)) / size[:, None]
-        terms["quad"] = 1 - iou
-    return terms, iou
+        loss = 1 - geometry.paired_box_giou(boxes, true_boxes)
+    return {"box": loss}, geometry.paired_box_iou(boxes, true_boxes)

@@ -1,0 +1,59 @@
+"""Training the refiner on what the first stage makes of a batch: its attempts at labels, and its false alarms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from jaxdet import geometry
+from jaxdet.detectors.yolo import coding
+from jaxdet.detectors.yolo.coding import Layout
+from jaxdet.detectors.yolo.losses import Attempts, corner_loss
+from jaxdet.detectors.yolo.refine import Locate, refine
+from jaxdet.geometry import Objects
+
+_ATTEMPTS, _FALSE_ALARMS = 8, 4  # per image
+_MAX_MISS = 0.25  # of a label's width and height: the refiner is not asked to mend worse corners
+_FALSE_IOU = 0.25  # with every label's box
+
+
+def refinement_losses(
+    locate: Locate, images: Array, raw: Array, labels: Objects, attempts: Attempts, layout: Layout
+) -> dict[str, Array]:
+    """The mean error of the refined corners, and of the verdicts on which patches hold an object."""
+    raw, attempts = jax.lax.stop_gradient((raw, attempts))
+    taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
+    false_quads, false = jax.vmap(lambda *image: _false_alarms(*image, layout))(raw, labels)
+    limit = _MAX_MISS * jnp.ptp(true_quads, axis=-2, keepdims=True)
+    quads = true_quads + jnp.clip(quads - true_quads, -limit, limit)
+
+    refined, logits = refine(locate, images, jnp.concatenate([quads, false_quads], 1))
+    verdicts = optax.sigmoid_binary_cross_entropy(logits, jnp.concatenate([taken, jnp.zeros_like(false)], 1))
+    return {
+        "refined": _masked_mean(corner_loss(refined[:, : taken.shape[1]], true_quads), taken),
+        "verdict": _masked_mean(verdicts, jnp.concatenate([taken, false], 1)),
+    }
+
+
+def _some_attempts(attempts: Attempts) -> Attempts:
+    """One of each label before a second of any."""
+    flat = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:]), attempts)
+    index = jnp.argsort(~flat.taken, stable=True)[:_ATTEMPTS]
+    return jax.tree.map(lambda x: x[index], flat)
+
+
+def _false_alarms(raw: Array, labels: Objects, layout: Layout) -> tuple[Array, Array]:
+    """The most confident quad that is no object from each of several runs of slots, and whether there is one."""
+    outputs, index = coding.split(raw, quads=True), np.arange(len(raw))
+    assert outputs.offsets is not None
+    quads = coding.decode_quads(outputs.offsets, layout.slots(jnp.asarray(index)))
+    overlap = geometry.box_iou(geometry.quad_to_box(quads), geometry.quad_to_box(labels.quads))
+    false = ~((overlap > _FALSE_IOU) & labels.valid[None]).any(1)
+    runs = np.equal.outer(np.arange(_FALSE_ALARMS), index * _FALSE_ALARMS // len(raw))
+    chosen = jnp.where(runs & false[None], outputs.objectness[None], -jnp.inf).argmax(1)
+    return quads[chosen], false[chosen]
+
+
+def _masked_mean(values: Array, mask: Array) -> Array:
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
