@@ -4,7 +4,7 @@ python -m experiments.runway_quad                # simulated approaches, eight m
 python -m experiments.runway_quad --data PATH    # your own
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +45,16 @@ PRESETS = {
         ),
         loss=LossConfig(anchors_per_label=1, radius=0, position="mse", corner_order="paper", objectness="binary"),
         decode=DecodeConfig(nms_threshold=0.45, iou="monte_carlo", vote=False, whole_score=0.5),
-        augment=AugmentConfig(
-            **dict.fromkeys(
-                ["mosaic", "zoom", "stretch", "rotate", "shear", "shift", "gamma", "colour", "grey", "shade"], 0
-            ),
+        augment=replace(
+            AugmentConfig.none(),
+            flip_across=0.5,
             flip_down=0.5,
+            brightness=0.25,
+            contrast=1,
             invert=0.2,
+            blur=0.25,
+            noise=0.3,
+            salt_and_pepper=0.05,
         ),
         optimiser=OptimiserConfig(
             "sgd", 1e-3, 0.9, weight_decay=5e-4, schedule="steps", warmup_steps=1000, average=False, batch=64

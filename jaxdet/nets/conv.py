@@ -59,7 +59,7 @@ def _taps(x: Array, size: int, stride: int, pad: Padding | None = None) -> list[
 
 def _tiles(x: Array, kernel: Array, stride: int) -> bool:
     """Whether the kernel's windows cover the image exactly once."""
-    return len(kernel) == stride and x.shape[1] % stride == x.shape[2] % stride == 0
+    return len(kernel) == stride and padding(x.shape[1:3], stride, stride) == ((0, 0), (0, 0))
 
 
 def _patches(x: Array, kernel: Array, stride: int) -> Array:

@@ -21,7 +21,7 @@ class OptimiserConfig:
     """How gradients become updates."""
 
     method: Literal["muon", "adamw", "sgd"] = "muon"
-    learning_rate: float = 0.006
+    learning_rate: float = 0.012
     momentum: float = 0.9
     weight_decay: float = 0.05
     """Of kernels. Decoupled, except under SGD."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Self
 
 from jaxdet.errors import require
 
@@ -14,6 +15,8 @@ class AugmentConfig:
     """The most rows and columns of crops in one training image; fewer where objects are large."""
     zoom: float = 0.8
     """Octaves, in or out."""
+    close_up: float = 0.3
+    """Chance that an object is enlarged, up to five times, to fill much of its view, as when it is nearer."""
     stretch: float = 0.4
     """Octaves of aspect ratio."""
     rotate: float = 12.0
@@ -48,6 +51,11 @@ class AugmentConfig:
     """Chance of Gaussian noise, from faint to twice as strong as the image's fine detail."""
     salt_and_pepper: float = 0.05
     """Chance of dead and hot pixels."""
+
+    @classmethod
+    def none(cls) -> Self:
+        """Everything off."""
+        return cls(**{field.name: 0 for field in dataclasses.fields(cls)})
 
     def __post_init__(self) -> None:
         limits = {"mosaic": 8, "zoom": 4, "stretch": 4, "rotate": 180, "contrast": 4, "gamma": 4}

@@ -25,7 +25,8 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
     """
     image, labels = next(samples)
     largest = (labels.boxes[:, 2:] - labels.boxes[:, :2]).max(0, initial=1)
-    rows, columns = (_cuts(side, extent, config, rng) for side, extent in zip(canvas, largest[::-1], strict=True))
+    wanted = int(config.mosaic * rng.random() ** 0.75) + 1  # fine grids more often, but whole views too
+    rows, columns = (_cuts(side, extent, wanted, rng) for side, extent in zip(canvas, largest[::-1], strict=True))
     tiles = itertools.product(itertools.pairwise(rows), itertools.pairwise(columns))
 
     result, shown = np.full((*canvas, 3), 128, np.uint8), []
@@ -45,9 +46,8 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
     return result, joined.padded(capacity)
 
 
-def _cuts(side: int, object_side: float, config: AugmentConfig, rng: Generator) -> list[int]:
-    """Where a side is cut into tiles that each have room for an object. Mostly as many as can be."""
-    most = max(1, min(config.mosaic, int(side / (1.5 * object_side)), side // 32))
-    count = rng.integers(1, most + 1, 2).max()
+def _cuts(side: int, object_side: float, wanted: int, rng: Generator) -> list[int]:
+    """Where a side is cut into the wanted number of tiles, or fewer if they would have no room for an object."""
+    count = max(1, min(wanted, int(side / (1.5 * object_side)), side // 32))
     inner = (np.arange(1, count) + rng.uniform(-0.25, 0.25, count - 1)) * side / count
     return [0, *inner.astype(int).tolist(), side]

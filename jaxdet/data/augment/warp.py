@@ -9,6 +9,7 @@ from jaxdet.data.letterbox import Size
 from jaxdet.geometry import Objects
 
 _AIMED = 0.9  # the share of views that are placed to show an object
+_MAX_CLOSE_UP = 5.0
 _LEAST_VISIBLE = 0.3  # of what the whole image shows of an object; any less, and the view has lost it
 
 
@@ -25,9 +26,11 @@ def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, 
     if len(labels.boxes) and rng.random() < _AIMED:
         box = labels.boxes[rng.integers(len(labels.boxes))]
         aim = (box[:2] + box[2:]) / 2
-        # Zoom out, within the range, from an object that is larger than the view.
         fitting = (window / np.maximum(np.abs(linear) @ (box[2:] - box[:2]), 1)).min()
-        linear *= np.clip(fitting, 2 ** (-config.zoom - zoom), 1)
+        if fitting < 1:  # zoom out, within the range, from an object that is larger than the view
+            linear *= max(fitting, 2 ** (-config.zoom - zoom))
+        elif rng.random() < config.close_up:
+            linear *= np.clip(fitting * rng.uniform(0.3, 1), 1, max(_MAX_CLOSE_UP / 2**zoom, 1))
         margin = np.minimum(np.abs(linear) @ (box[2:] - box[:2]), window) / 2 * (rng.random() > config.shift)
     offset = margin + rng.random(2) * (window - 2 * margin) - linear @ aim
 

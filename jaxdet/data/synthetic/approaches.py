@@ -24,7 +24,7 @@ START_M, END_M = 12_000, 2_000  # from the threshold
 START_HEIGHT_M, END_HEIGHT_M = (400, 700), (45, 62)
 MAX_BEARING_DEG = 5.0  # off the centreline at the start; the aircraft lines up as it descends
 ROLL_DEG = 2.5  # standard deviation
-AIM_WANDER = 0.18  # standard deviation of the runway's place, as a share of the frame
+AIM_WANDER = 0.27  # standard deviation of the runway's place, as a share of the frame
 MIN_VISIBLE = (0.52, 0.62)  # of the airport's area and the runway's
 FRAME = rectangles(0, 0, WIDTH_PX, HEIGHT_PX)[0].astype(np.float32)
 
