@@ -21,6 +21,8 @@ from jaxdet.train import OptimiserConfig, TrainConfig, train
 class Config(TrainConfig):
     """Train a detector of runways' four corners, evaluate it and save it. The same command again resumes."""
 
+    preset: str = "fast"
+    """On the command line, chooses the defaults of all other options: fast or paper."""
     out: Path = Path("runs/runway_quad")
     """The run's folder."""
     simulator: ApproachConfig = ApproachConfig()

@@ -22,6 +22,10 @@ def reporting() -> Iterator[None]:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        sys.exit("error: the device is out of memory; in training, lower --device-batch, --size or --model.scale")
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

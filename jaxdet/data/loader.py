@@ -12,6 +12,7 @@ from jaxdet.data.letterbox import Size, fit, fitted_labels
 from jaxdet.data.records import Record
 
 _CACHE_BYTES = 1 << 30
+_RECENT = 128  # few enough records to be in the cache still, however large the data
 
 
 class Samples:
@@ -26,11 +27,11 @@ class Samples:
         self._order = functools.lru_cache(2)(self._shuffle)
 
     def __getitem__(self, index: int) -> Sample:
-        """Each epoch starts one sample from every record; a mosaic adds others at random."""
+        """Each epoch starts one sample from every record; a mosaic adds some of those shortly before it."""
         rng = np.random.default_rng([self.seed, 0, index])
         epoch, place = divmod(index, len(self.records))
-        others = (rng.integers(len(self.records)) for _ in itertools.count())
-        chosen = map(int, itertools.chain([self._order(epoch)[place]], others))
+        steps_back = itertools.chain([0], (rng.integers(_RECENT) for _ in itertools.count()))
+        chosen = (int(self._order(epoch)[(place - back) % len(self.records)]) for back in steps_back)
         return compose(map(self._fitted, chosen), self.canvas, self.capacity, self.augment, rng)
 
     def batch(self, indices: np.ndarray) -> Sample:

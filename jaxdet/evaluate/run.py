@@ -39,6 +39,8 @@ def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
     )
     from_data, from_model = (np.array([names.index(n) for n in source.class_names]) for source in (dataset, model))
     detections = [dataclasses.replace(found, classes=from_model[found.classes]) for found in _detect(model, records)]
+    if dataset.shape == "box":  # there are no corners to judge quads by
+        detections = [dataclasses.replace(found, quads=None) for found in detections]
     records = [
         dataclasses.replace(record, labels=dataclasses.replace(record.labels, classes=from_data[record.labels.classes]))
         for record in records

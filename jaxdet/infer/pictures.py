@@ -24,10 +24,11 @@ def predict_files(
     """
     require(source.exists(), f"{source}: no such file or folder")
     require(min_score is None or 0 <= min_score <= 1, f"--min-score must be from 0 to 1, not {min_score}")
-    results, drawn = out / "detections.jsonl", out / "pictures"
-    for path in results, drawn:
+    results, partial, drawn = out / "detections.jsonl", out / "detections.jsonl.partial", out / "pictures"
+    for path in [results] if partial.exists() else [results, drawn]:  # an interrupted prediction may be done again
         require(not path.exists(), f"{path}: exists already; choose another --out")
     root, paths = (source, find_images(source)) if source.is_dir() else (source.parent, [source])
+    paths = [path for path in paths if not path.absolute().is_relative_to(drawn.absolute())]
     require(paths, f"{source}: holds no images")
     unreadable: dict[Path, JaxdetError] = {}
 
@@ -48,11 +49,15 @@ def predict_files(
 
     detected = zip(paths, model.stream(read, paths, min_score=min_score), strict=True)
     images = detections = 0
-    for line in prefetch(finish, (item for item in detected if item[0] not in unreadable)):
-        out.mkdir(parents=True, exist_ok=True)
-        with results.open("a", encoding="utf-8") as file:
+    out.mkdir(parents=True, exist_ok=True)
+    with partial.open("w") as file:
+        for line in prefetch(finish, (item for item in detected if item[0] not in unreadable)):
             file.write(json.dumps(line) + "\n")
-        images, detections = images + 1, detections + len(line["detections"])
+            images, detections = images + 1, detections + len(line["detections"])
+    if images:
+        partial.rename(results)
+    else:
+        partial.unlink()
     return images, detections, [unreadable[path] for path in sorted(unreadable)]
 
 

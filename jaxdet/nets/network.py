@@ -27,7 +27,7 @@ NORM_MEMORY = 20  # batches that the running statistics average over
 
 
 class Network(nn.Module):
-    """Maps images [B, H, W, C] to the graph's outputs, computing in the images' precision.
+    """Maps images [B, H, W, C] to the graph's outputs, computing in the images' precision up to the heads.
 
     A `backbone` of your own is called as `backbone(images, train)`, and its feature maps feed the graph's inputs.
     """
@@ -65,10 +65,11 @@ class _Conv(nn.Module):
     def __call__(self, x: Array, train: bool) -> Array:
         node = self.node
         shape = (node.kernel, node.kernel, 1 if node.depthwise else x.shape[-1], node.width)
+        x = x if node.norm else x.astype(jnp.float32)  # a head's coordinates need more digits than bfloat16 has
         x = conv(x, self.param("kernel", _random_kernel, shape).astype(x.dtype), self.stride)
         bias = self.param("bias", nn.initializers.zeros, (node.width,))
         if not node.norm:
-            return x + bias.astype(x.dtype).reshape(1, 1, 1, -1)
+            return x + bias.reshape(1, 1, 1, -1)
 
         scale = self.param("scale", nn.initializers.ones, (node.width,))
         mean = self.variable("batch_stats", "mean", jnp.zeros, node.width)

@@ -28,6 +28,7 @@ class OptimiserConfig:
     schedule: Literal["linear", "cosine", "steps"] = "linear"
     """How the rate falls over the run; "steps" divides it by ten at a half and at two thirds."""
     warmup_steps: int = 50
+    """Or a fifth of the run, if that is shorter."""
     average: bool = True
     """Save a moving average of the weights, over about the last twentieth of the steps."""
     batch: int = 8
@@ -60,8 +61,6 @@ class TrainConfig:
     """A folder of labelled images. If not given, the recipe's synthetic scenes."""
     out: Path = Path("runs/detector")
     """The run's folder."""
-    preset: str = "fast"
-    """The defaults of all other options: fast or paper."""
     minutes: float | None = None
     """Train for this long, compilation included. 8 if there is no --steps either."""
     steps: int | None = None
@@ -92,6 +91,9 @@ class TrainConfig:
     cluster: ClusterConfig = ClusterConfig()
 
     def __post_init__(self) -> None:
+        for name in "data", "out", "init":
+            if isinstance(path := getattr(self, name), str):
+                object.__setattr__(self, name, Path(path))
         for name in "minutes", "steps", "batch", "device_batch", "validate_every", "patience", "workers":
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")

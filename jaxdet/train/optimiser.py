@@ -9,6 +9,7 @@ import optax
 from jaxdet.train.config import OptimiserConfig
 
 _MAX_GRADIENT_NORM = 10.0
+_LONGEST_WARMUP = 0.2  # of the run
 _FINAL_RATE = 0.01  # of the peak
 
 
@@ -46,4 +47,5 @@ def learning_rate(config: OptimiserConfig, step: int, progress: float) -> float:
             share = (1 + math.cos(math.pi * progress)) / 2
         case "steps":
             share = 0.1 ** ((progress >= 1 / 2) + (progress >= 2 / 3))
-    return config.learning_rate * min(1, (step + 1) / (config.warmup_steps + 1)) * max(share, _FINAL_RATE)
+    warmth = max((step + 1) / (config.warmup_steps + 1), progress / _LONGEST_WARMUP)
+    return config.learning_rate * min(1, warmth) * max(share, _FINAL_RATE)

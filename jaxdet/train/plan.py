@@ -16,7 +16,7 @@ from jaxdet.nets.network import Variables
 from jaxdet.train.config import TrainConfig
 
 _CPU_CANVAS = {"object_side": 24, "max_side": 640}
-_ACCELERATOR_CANVAS = {"object_side": 48, "max_side": 1280}
+_ACCELERATOR_CANVAS = {"object_side": 32, "max_side": 1280}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
     limits = _CPU_CANVAS if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
     canvas = config.size or choose_canvas(records, **limits)
     labels = [fitted_labels(record, canvas) for record in records]
-    detector = build_yolo(len(dataset.class_names), labels, config.model, config.loss, config.decode)
+    model = dataclasses.replace(config.model, shape=dataset.shape) if config.model.shape == "auto" else config.model
+    detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode)
     if config.init is not None:
         detector, _ = _adapted(config, detector, dataset)
     return Plan(detector, canvas, 8 * records[0].read().itemsize)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxdet.data.formats import read_dataset
+from jaxdet.data.letterbox import tiny_share
 from jaxdet.data.loader import Samples
 from jaxdet.data.records import Dataset
 from jaxdet.data.splits import with_validation
@@ -29,6 +30,7 @@ from jaxdet.train.position import Position
 from jaxdet.train.step import TrainState, initial_state, make_step
 
 _NOTES_SHOWN = 10
+_TINY_SHARE_NOTED = 0.1
 _log = logging.getLogger(__name__)
 
 
@@ -122,12 +124,18 @@ def _introduce(config: TrainConfig, dataset: Dataset, start: _Start) -> None:
     images = " and ".join(f"{len(dataset.splits[split]):,} {split}" for split in ("train", "val"))
     _log.info("Data: %s images (%s)", images, dataset.format)
     _log.info(
-        "Model: %s parameters, %.2f GFLOPs at %d×%d%s",
+        "Model: %s detector, %s parameters, %.2f GFLOPs at %d×%d%s",
+        start.plan.detector.shape,
         f"{count_parameters(start.state.variables):,}",
         start.plan.detector.graph.flops(*start.plan.canvas) / 1e9,
         *start.plan.canvas[::-1],
         f", from {config.init}" if config.init else "",
     )
+    for part, whole in start.plan.detector.part_of if config.decode.topology else ():
+        names = dataset.class_names[part], dataset.class_names[whole]
+        _log.info("Rule: %s counts only inside %s, as in the labels (--decode.no-topology turns this off)", *names)
+    if (share := tiny_share(dataset.splits["train"], start.plan.canvas)) > _TINY_SHARE_NOTED:
+        _log.warning("%.0f%% of the objects are too small to learn at this input size; raise --size", 100 * share)
     _log.info("Batch of %d on %d × %s", start.batch.images, jax.device_count(), jax.devices()[0].device_kind)
     if start.position.step:
         _log.info("Resuming at step %d", start.position.step)

@@ -49,6 +49,16 @@ def test_a_quad_partly_out_of_view_keeps_its_corners_until_it_is_lost(shift, box
     assert seen.quads.tolist() == ([(TRAPEZOID + np.array([shift, 0])).tolist()] if box else [])
 
 
+def test_a_whole_that_fills_the_view_keeps_its_label():
+    labels = Objects.from_quads([[[0, 0], [128, 0], [128, 96], [0, 96]]], [0])
+    assert warp_labels(labels, np.array([[5.0, 0, -200], [0, 5, -200]]), (96, 128), (96, 128)).count == 1
+
+
+def test_a_thin_object_asks_for_a_larger_canvas():
+    strip = Objects.from_quads([[[0, 0], [8, -8], [432, 416], [424, 424]]], [0])
+    assert choose_canvas([Record("a", (1080, 1920), strip, None)], object_side=24, max_side=640) == (384, 640)
+
+
 def test_corners_outside_the_image_are_kept_as_given():
     quad = TRAPEZOID - (76, 0)
     _, labels = Samples([record([quad])], (96, 128), NONE, 0)[0]

@@ -1,11 +1,9 @@
-"""`python child.py JOBS RESULTS`: do pickled jobs in a process of its own, and pickle what each gave or raised."""
+"""`python child.py JOBS RESULTS`: do jobs in a process of its own, and write what each gave or raised."""
 
 import functools
 import os
-import pickle
 import re
 import sys
-from pathlib import Path
 from unittest import mock
 
 import jax
@@ -20,6 +18,7 @@ from jaxdet.evaluate.run import evaluate
 from jaxdet.geometry import Objects
 from jaxdet.train import loop, results, train
 from jaxdet.train.step import initial_state, make_step
+from tests.train import messages
 
 
 def run(config, signal=None, at_step=None):
@@ -60,7 +59,7 @@ def attempt(name, arguments):
 if __name__ == "__main__":
     # Left alone, the collectives would listen at the address of the machine's name.
     _jax.make_gloo_tcp_collectives = functools.partial(_jax.make_gloo_tcp_collectives, hostname="127.0.0.1")
-    jobs = pickle.loads(Path(sys.argv[1]).read_bytes())
+    jobs = messages.read(sys.argv[1])
     with reporting():
         outcomes = {key: attempt(name, arguments) for key, (name, *arguments) in jobs.items()}
-    Path(sys.argv[2]).write_bytes(pickle.dumps(outcomes))
+    messages.write(sys.argv[2], outcomes)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -23,6 +22,7 @@ from jaxdet.infer.model import Model
 from jaxdet.nets.graph import Builder
 from jaxdet.train import OptimiserConfig, TrainConfig, checkpoints, results, train
 from jaxdet.train.arrays import to_arrays
+from tests.train import messages
 
 OPTIMISER = OptimiserConfig("muon", 0.02, 0.9, schedule="linear", warmup_steps=2, average=True, batch=8)
 
@@ -97,7 +97,7 @@ def children(tmp_path_factory):
     """Run `child.py` side by side, once for each dictionary of jobs, each time on this many CPU devices."""
 
     def start(folder, jobs, devices):
-        (folder / "jobs").write_bytes(pickle.dumps(jobs))
+        messages.write(folder / "jobs", jobs)
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("SLURM_", "OMPI_"))}
         environment = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
         environment |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
@@ -109,7 +109,7 @@ def children(tmp_path_factory):
     def outcome(folder, process):
         code, output = process.wait(600), (folder / "output").read_text()
         assert code <= 0, output
-        given = pickle.loads((folder / "results").read_bytes()) if code == 0 else None
+        given = messages.read(folder / "results") if code == 0 else None
         return SimpleNamespace(code=code, output=output, results=given)
 
     def run(*jobs, devices=1):

@@ -135,8 +135,13 @@ def test_work_per_device_falls_in_proportion_and_nothing_is_gathered(tiny_model,
     (child,) = children(jobs, devices=8)
     print(child.results)
     for devices, (flops, moves) in child.results.items():
-        assert flops * devices == pytest.approx(child.results[1][0], 0.1)
+        assert flops * int(devices) == pytest.approx(child.results["1"][0], 0.1)
         assert moves == []
+
+
+def test_the_default_detector_gathers_nothing(trained_run, children):
+    (child,) = children({"cost": ("cost", trained_run, OptimiserConfig(), 4, 8, (64, 96))}, devices=4)
+    assert child.results["cost"][1] == []
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ Sample = tuple[np.ndarray, Objects]
 
 
 def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: AugmentConfig, rng: Generator) -> Sample:
-    """Fill the canvas with a grid of views, each of the next sample. The labels are padded to `capacity`.
+    """Fill the canvas with a grid of views, each of the next sample. The labels are shuffled and padded.
 
     Small objects leave most of an image empty, so a grid of views aimed at them teaches several times as much for the
     same arithmetic. A view whose labels would not fit is left blank: no object is shown without its label.
@@ -43,7 +43,7 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
             origin = np.array([left, top], np.float32)
             shown.append(dataclasses.replace(seen, boxes=seen.boxes + np.tile(origin, 2), quads=seen.quads + origin))
     joined = jax.tree.map(lambda *fields: np.concatenate(fields), *shown)
-    return result, joined.padded(capacity)
+    return result, joined.take(rng.permutation(len(joined.valid))).padded(capacity)
 
 
 def _cuts(side: int, object_side: float, wanted: int, rng: Generator) -> list[int]:

@@ -36,18 +36,19 @@ def build_yolo(
     A `backbone` of your own, called as `backbone(images, train)`, returns feature maps from fine to coarse, each of
     half the side of the one before.
     """
-    net = Builder(model.activation, model.scale or (1.0 if jax.default_backend() == "cpu" else _ACCELERATOR_SCALE))
+    grows = model.backbone == "compact" and jax.default_backend() != "cpu"
+    net = Builder(model.activation, model.scale or (_ACCELERATOR_SCALE if grows else 1.0))
+    quads = model.shape != "box"
     features = BACKBONES[model.backbone](net, net.input(3)) if backbone is None else _inputs_from(backbone, net)
     levels = NECKS[model.neck](net, features)
     anchors = _anchors(model, len(levels), labels)
     if loss.corner_order == "paper":
         anchors = np.asarray(geometry.paper_order(anchors))
-    width = len(anchors) // len(levels) * slot_width(classes, model.shape == "quad")
-    refines = model.refine and model.shape == "quad"
+    width = len(anchors) // len(levels) * slot_width(classes, quads)
     return Yolo(
         graph=net.graph([net.linear(level, width) for level in levels]),
-        refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_")) if refines else None,
-        shape=model.shape,
+        refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_")) if model.refine and quads else None,
+        shape="quad" if quads else "box",
         anchors=tuple(anchors.ravel().tolist()),
         reach=0.5 if loss.radius <= 0.5 else loss.radius + 0.75,
         part_of=geometry.find_parts(labels),

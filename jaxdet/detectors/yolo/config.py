@@ -11,13 +11,13 @@ from jaxdet.nets.graph import Activation
 class YoloConfig:
     """The network and its anchors."""
 
-    shape: Literal["box", "quad"] = "quad"
-    """What is predicted for each object."""
+    shape: Literal["auto", "box", "quad"] = "auto"
+    """What is predicted for each object; "auto" is quads, unless the data has only boxes."""
     backbone: Literal["compact", "darknet53"] = "compact"
     neck: Literal["compact", "yolov3"] = "compact"
     activation: Activation = "relu"
     scale: float | None = None
-    """Multiplies every layer's width. If not given, 1 on a CPU and 4 on accelerators."""
+    """Multiplies every layer's width. If not given, 1, but 4 for the compact backbone on accelerators."""
     anchors: Literal["ladder", "clustered", "sheared"] = "ladder"
     """Squares of rising size; rectangles clustered from the labels; or those, each with three sheared shapes."""
     anchors_per_level: int = 2
@@ -28,7 +28,7 @@ class YoloConfig:
     def __post_init__(self) -> None:
         require(self.scale is None or 0 < self.scale <= 16, "model.scale must be above 0 and at most 16")
         require(1 <= self.anchors_per_level <= 16, "model.anchors_per_level must be from 1 to 16")
-        require(self.anchors != "sheared" or self.shape == "quad", "model.anchors 'sheared' needs model.shape 'quad'")
+        require(self.anchors != "sheared" or self.shape != "box", "model.anchors 'sheared' needs quads, not boxes")
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,15 @@ from jaxdet.detectors.yolo.coding import Layout
 from jaxdet.detectors.yolo.config import DecodeConfig
 from jaxdet.geometry import Objects
 
-_CANDIDATES_PER_DETECTION = 4
+_CANDIDATES_PER_DETECTION, _LEAST_CANDIDATES = 10, 256  # about ten slots answer for each object
 _VOTING_IOU = 0.6
 
 
 def best_candidates(raw: Array, layout: Layout, reach: float, quads: bool, max_detections: int) -> Objects:
     """Decode only the slots of highest objectness, out of [slots, numbers]."""
-    _, index = jax.lax.top_k(raw[:, 0], min(len(raw), _CANDIDATES_PER_DETECTION * max_detections))
+    _, index = jax.lax.top_k(
+        raw[:, 0], min(len(raw), max(_CANDIDATES_PER_DETECTION * max_detections, _LEAST_CANDIDATES))
+    )
     outputs, slots = coding.split(raw[index], quads), layout.slots(index)
     scores = jax.nn.sigmoid(outputs.objectness) * jax.nn.softmax(outputs.classes).max(-1)
     corners = None if outputs.offsets is None else geometry.clockwise(coding.decode_quads(outputs.offsets, slots))
