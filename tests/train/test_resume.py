@@ -4,6 +4,7 @@ import logging
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -188,3 +189,11 @@ def test_stored_names_are_those_of_format_1(method, quantities):
     assert {name[0] for name in names} == quantities
     assert {tuple(name[1:]) for name in names} <= {(), ("conv1", "kernel"), ("conv1", "bias")}
     jax.tree.map(np.testing.assert_array_equal, from_arrays(arrays, config), state)
+
+
+def test_a_checkpoint_of_format_1_opens_whole(last_checkpoint):
+    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
+    arrays, position = last_checkpoint(fixture)
+    (index,) = fixture.glob("checkpoints/*/checkpoint.json")
+    assert arrays.keys() == {name for name, _, _ in json.loads(index.read_text())["arrays"]}
+    assert (position.step, position.samples, arrays["step"]) == (4, 32, 4)
