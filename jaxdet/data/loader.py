@@ -30,7 +30,7 @@ class Samples:
         """Each epoch starts one sample from every record; a mosaic adds some of those shortly before it."""
         rng = np.random.default_rng([self.seed, 0, index])
         epoch, place = divmod(index, len(self.records))
-        steps_back = itertools.chain([0], (rng.integers(_RECENT) for _ in itertools.count()))
+        steps_back = itertools.chain([0], (int(rng.integers(_RECENT)) for _ in itertools.count()))
         chosen = (int(self._order(epoch)[(place - back) % len(self.records)]) for back in steps_back)
         return compose(map(self._fitted, chosen), self.canvas, self.capacity, self.augment, rng)
 

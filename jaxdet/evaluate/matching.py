@@ -59,7 +59,7 @@ def match(labels: Sequence[Objects], detections: Sequence[Objects], class_names:
     np.add.at(label_counts, (truth.images, truth.classes), 1)
 
     best_first = np.argsort(-found.scores, kind="stable")
-    found = found.take(best_first[label_counts.any(0)[found.classes[best_first]]])
+    found = found.take(best_first[np.isin(found.classes[best_first], truth.classes)])
     detection, label, iou = _close_pairs(found, truth, len(class_names))
     pair, threshold = np.nonzero(_greedy_choice(detection, label, iou))
     hits = np.zeros((len(IOU_THRESHOLDS), len(found.scores)), bool)

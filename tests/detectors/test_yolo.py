@@ -53,7 +53,7 @@ def test_slots_are_numbered_as_the_maps_are_flattened():
     maps = [np.zeros((1, rows, columns, 2 * 6)) for columns, rows in LAYOUT.cells]
     maps[1][0, 3, 2, 6] = 1  # level 1, row 3, column 2, anchor 1
     index = coding.flatten(maps, 2)[0, :, 0].argmax()
-    assert index == LAYOUT.index(1, jnp.array([2, 3]), 1)
+    assert index == LAYOUT.index_of(1, jnp.array([2, 3]), 1)
     slots = LAYOUT.slots(index)
     assert (slots.centre.tolist(), slots.size.tolist()) == ([40, 56], [70, 70])
 

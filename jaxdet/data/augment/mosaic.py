@@ -29,7 +29,8 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
     rows, columns = (_cuts(side, extent, wanted, rng) for side, extent in zip(canvas, largest[::-1], strict=True))
     tiles = itertools.product(itertools.pairwise(rows), itertools.pairwise(columns))
 
-    result, shown = np.full((*canvas, 3), 128, np.uint8), []
+    result = np.full((*canvas, 3), 128, np.uint8)
+    shown: list[Objects] = []
     for (top, bottom), (left, right) in tiles:
         if shown:
             image, labels = next(samples)

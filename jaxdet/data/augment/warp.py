@@ -1,5 +1,7 @@
 """A random view of an image, and of its labels."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -61,7 +63,7 @@ def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size) -> 
     """The labels that the view shows. A quad keeps all its corners; its box holds only the part in view."""
     quads = (labels.quads @ matrix[:, :2].T + matrix[:, 2]).astype(np.float32)
     boxes, window = np.concatenate([quads.min(1), quads.max(1)], 1), np.array(view[::-1])
-    shown = ((boxes[:, 2:] > 0) & (boxes[:, :2] < window)).all(1)
+    shown: Any = ((boxes[:, 2:] > 0) & (boxes[:, :2] < window)).all(1)
     for i in np.flatnonzero(shown & ((boxes[:, :2] < 0) | (boxes[:, 2:] > window)).any(1)):
         before = cv2.contourArea(_clip(labels.quads[i], size)) * abs(np.linalg.det(matrix[:, :2]))
         part = _clip(quads[i], view)

@@ -34,7 +34,7 @@ def assign(labels: Objects, layout: Layout, config: LossConfig) -> tuple[Array, 
     near = (distance < config.radius).at[..., 0].set(True) & ((cell >= 0) & (cell < limit)).all(-1)
     wanted = (near & labels.valid[:, None, None]).reshape(len(centres), -1)
 
-    index = jnp.where(wanted, layout.index(level, cell, anchor).reshape(wanted.shape), 0)
+    index = jnp.where(wanted, layout.index_of(level, cell, anchor).reshape(wanted.shape), 0)
     misfit = jnp.where(wanted, (distance / 2 - likeness[..., None]).reshape(wanted.shape), jnp.inf)
     least = jnp.full(layout.starts[-1], jnp.inf).at[index].min(misfit)
     return index, wanted & (misfit <= least[index])

@@ -48,7 +48,7 @@ class Layout(NamedTuple):
         """Each level's first slot, and then the number of slots."""
         return np.cumsum([0, *(self.cells.prod(1) * self.anchors.shape[1])])
 
-    def index(self, level: Array, cell: Array, anchor: Array) -> Array:
+    def index_of(self, level: Array, cell: Array, anchor: Array) -> Array:
         place = cell[..., 1] * jnp.asarray(self.cells[:, 0])[level] + cell[..., 0]
         return jnp.asarray(self.starts)[level] + place * self.anchors.shape[1] + anchor
 

@@ -73,7 +73,8 @@ class Yolo:
             return outputs
 
         raw = coding.flatten(run(self._network, standardise(images)), layout.anchors.shape[1])
-        sums, attempts = jax.vmap(lambda *image: image_loss(*image, layout, self.reach, self.losses))(raw, labels)
+        each = functools.partial(image_loss, layout=layout, reach=self.reach, config=self.losses)
+        sums, attempts = jax.vmap(each)(raw, labels)
         terms = {name: term.sum() / jnp.maximum(attempts.taken.sum(), len(raw)) for name, term in sums.items()}
         if (refiner := self.refiner) is not None:
             terms |= refinement_losses(lambda x: run(Network(refiner), x)[0], images, raw, labels, attempts, layout)

@@ -74,7 +74,8 @@ def _in_image(windows: Array, points: Array | np.ndarray) -> Array:
 
 def _mix(weights: Array | np.ndarray, vectors: Array) -> Array:
     """[..., P, K] times [..., K, 2], written out since accelerators round the inputs of a matrix product."""
-    return sum(weights[..., k, None] * vectors[..., k, None, :] for k in range(vectors.shape[-2]))  # type: ignore[return-value]
+    terms = [vectors[..., k, None, :] * weights[..., k, None] for k in range(vectors.shape[-2])]
+    return sum(terms[1:], terms[0])
 
 
 def _sample(image: Array, points: Array) -> Array:

@@ -1,5 +1,7 @@
 """Training the refiner on what the first stage makes of a batch: its attempts at labels, and its false alarms."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,7 +26,8 @@ def refinement_losses(
     """The mean error of the refined corners, and of the verdicts on which patches hold an object."""
     raw, attempts = jax.lax.stop_gradient((raw, attempts))
     taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
-    false_quads, false = jax.vmap(lambda *image: _false_alarms(*image, layout))(raw, labels)
+    assert quads is not None and true_quads is not None
+    false_quads, false = jax.vmap(functools.partial(_false_alarms, layout=layout))(raw, labels)
     limit = _MAX_MISS * jnp.ptp(true_quads, axis=-2, keepdims=True)
     quads = true_quads + jnp.clip(quads - true_quads, -limit, limit)
 
