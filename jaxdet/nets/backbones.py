@@ -1,5 +1,6 @@
 """Backbones: from the image to feature maps at strides 8, 16 and 32."""
 
+from jaxdet.nets import compact
 from jaxdet.nets.graph import Builder, Node
 
 
@@ -14,15 +15,4 @@ def darknet53(net: Builder, image: Node) -> list[Node]:
     return stages[2:]
 
 
-def compact(net: Builder, image: Node) -> list[Node]:
-    """Few, dense layers, and only the first finer than stride 8: there a CPU would wait for memory, not arithmetic."""
-    x, stages = net.conv(image, 16, 4, stride=4), []
-    for width, blocks in [(32, 1), (64, 2), (96, 1)]:
-        x = net.conv(x, width, 3, stride=2)
-        for _ in range(blocks):
-            x = net.add(x, net.conv(x, width, 3))
-        stages.append(x)
-    return stages
-
-
-BACKBONES = {"compact": compact, "darknet53": darknet53}
+BACKBONES = {"compact": compact.backbone, "darknet53": darknet53}

@@ -1,5 +1,6 @@
 """Necks: from a backbone's feature maps, finest first, to the maps that the heads read."""
 
+from jaxdet.nets import compact
 from jaxdet.nets.graph import Builder, Node
 
 
@@ -18,16 +19,4 @@ def yolov3(net: Builder, features: list[Node]) -> list[Node]:
     return levels
 
 
-def compact(net: Builder, features: list[Node]) -> list[Node]:
-    """Top-down by upsampling and adding, which copies less than concatenation, with one residual block to a level."""
-    levels: list[Node] = []
-    for x in reversed(features):
-        width = min(16 + 2 * x.stride, 64)
-        x = net.conv(x, width)
-        if levels:
-            x = net.add(x, net.upsample(net.conv(levels[0], width)))
-        levels.insert(0, net.add(x, net.conv(x, width, 3)))
-    return levels
-
-
-NECKS = {"compact": compact, "yolov3": yolov3}
+NECKS = {"compact": compact.neck, "yolov3": yolov3}

@@ -39,7 +39,7 @@ def build_yolo(
     grows = model.backbone == "compact" and jax.default_backend() != "cpu"
     net = Builder(model.activation, model.scale or (_ACCELERATOR_SCALE if grows else 1.0))
     quads = model.shape != "box"
-    features = BACKBONES[model.backbone](net, net.input(3)) if backbone is None else _inputs_from(backbone, net)
+    features = _inputs_from(backbone, net) if backbone else BACKBONES[model.backbone](net, net.input(3))[-model.levels :]
     levels = NECKS[model.neck](net, features)
     anchors = _anchors(model, len(levels), labels)
     if loss.corner_order == "paper":

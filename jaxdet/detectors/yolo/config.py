@@ -15,6 +15,8 @@ class YoloConfig:
     """What is predicted for each object; "auto" is quads, unless the data has only boxes."""
     backbone: Literal["compact", "darknet53"] = "compact"
     neck: Literal["compact", "yolov3"] = "compact"
+    levels: Literal[3, 4] = 3
+    """Heads at strides 8, 16 and 32, or at 4 too."""
     activation: Activation = "relu"
     scale: float | None = None
     """Multiplies every layer's width. If not given, 1, but 4 for the compact backbone on accelerators."""

@@ -1,0 +1,26 @@
+"""The network of the `fast` presets."""
+
+from jaxdet.nets.graph import Builder, Node
+
+
+def backbone(net: Builder, image: Node) -> list[Node]:
+    """Few, dense layers, and only the first finer than stride 8: there a CPU would wait for memory, not arithmetic."""
+    stages = [x := net.conv(image, 16, 4, stride=4)]
+    for width, blocks in [(32, 1), (64, 2), (96, 1)]:
+        x = net.conv(x, width, 3, stride=2)
+        for _ in range(blocks):
+            x = net.add(x, net.conv(x, width, 3))
+        stages.append(x)
+    return stages
+
+
+def neck(net: Builder, features: list[Node]) -> list[Node]:
+    """Top-down by upsampling and adding, which copies less than concatenation, with one residual block to a level."""
+    levels: list[Node] = []
+    for x in reversed(features):
+        width = min(16 + 2 * x.stride, 64)
+        x = net.conv(x, width)
+        if levels:
+            x = net.add(x, net.upsample(net.conv(levels[0], width)))
+        levels.insert(0, net.add(x, net.conv(x, width, 3)))
+    return levels
