@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import jax
@@ -17,6 +17,7 @@ from jaxdet.data.prefetch import prefetch
 from jaxdet.detectors.protocol import Detector
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
+from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
 
 Item = TypeVar("Item")
@@ -35,6 +36,11 @@ class Model:
     min_score: float = 0.5
     bits: int = 8  # of the training images
     config: Mapping[str, Any] = field(default_factory=dict, repr=False)  # of the training
+    tiling: Tiling | None = None  # without one, an image is resized whole
+
+    def with_tiles(self, flag: bool) -> "Model":
+        """This model, cutting images into tiles or resizing them whole, whichever way it was trained."""
+        return replace(self, tiling=(self.tiling or Tiling(overlap=min(self.canvas) // 4)) if flag else None)
 
     def __call__(
         self, image: ArrayLike, infrared: ArrayLike | None = None, *, min_score: float | None = None

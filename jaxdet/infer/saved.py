@@ -1,5 +1,6 @@
 """The model folder: `model.json` and `weights.safetensors`. Neither can hold code."""
 
+import dataclasses
 import hashlib
 import json
 import shutil
@@ -15,6 +16,7 @@ from jaxdet.data.files import write_atomically
 from jaxdet.detectors.yolo import Yolo
 from jaxdet.errors import JaxdetError, require
 from jaxdet.infer.model import Model
+from jaxdet.infer.tiles import Tiling
 
 FORMAT = 1
 _KINDS = {"yolo": Yolo}
@@ -26,11 +28,12 @@ def save(model: Model, folder: Path) -> None:
     # safetensors writes an array's memory as it lies, whatever its strides.
     weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
     detector = model.detector.to_json()
+    scaling = {"scaling": "tiles", **dataclasses.asdict(model.tiling)} if model.tiling else {"scaling": "letterbox"}
     description = {
         "format": FORMAT,
         "class_names": model.class_names,
         "min_score": model.min_score,
-        "input": {"names": ["images"], "scaling": "letterbox", "canvas": model.canvas, "bits": model.bits},
+        "input": {"names": ["images"], **scaling, "canvas": model.canvas, "bits": model.bits},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "config": model.config,
         "detector_sha256": _digest(detector),
@@ -73,11 +76,18 @@ def load(folder: str | Path) -> Model:
             min_score=float(description["min_score"]),
             bits=description["input"]["bits"],
             config=description["config"],
+            tiling=_tiling(description["input"]),
         )
     except OSError as error:
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise JaxdetError(f"{path}: damaged ({type(error).__name__}: {error})") from error
+
+
+def _tiling(described: dict[str, Any]) -> Tiling | None:
+    if described["scaling"] == "letterbox":
+        return None
+    return Tiling(float(described["zoom"]), int(described["overlap"]))
 
 
 def _digest(detector: dict[str, Any]) -> str:
