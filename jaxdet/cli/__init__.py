@@ -44,6 +44,12 @@ def _parser() -> argparse.ArgumentParser:
         writer.add_argument("--min-score", type=float, metavar="S", help="the least score (default: the model's own)")
     predict.add_argument("--no-pictures", dest="pictures", action="store_false", help="write only detections.jsonl")
     evaluate.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
+    for loader in predict, evaluate, export:
+        loader.add_argument(
+            "--tiles",
+            action=argparse.BooleanOptionalAction,
+            help="detect in overlapping tiles of a large image (default: the model's own way)",
+        )
     for reader in inspect, evaluate:
         reader.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
     return parser

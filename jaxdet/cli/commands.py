@@ -18,22 +18,22 @@ def inspect(data: Path, as_json: bool) -> None:
     _print(summarise(read_dataset(data)), as_json)
 
 
-def predict(model: Path, source: Path, out: Path, min_score: float | None, pictures: bool) -> None:
+def predict(model: Path, source: Path, out: Path, min_score: float | None, pictures: bool, tiles: bool | None) -> None:
     from jaxdet.infer.pictures import predict_files
 
-    images, detections, unreadable = predict_files(_load(model), source, out, min_score, pictures)
+    images, detections, unreadable = predict_files(_load(model, tiles), source, out, min_score, pictures)
     if images:
         print(f"{detections} detections in {images} images: {out / 'detections.jsonl'}")
     if unreadable:
         sys.exit("\n".join(f"error: {error}" for error in unreadable))
 
 
-def evaluate(model: Path, data: Path, split: str | None, as_json: bool) -> None:
+def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: bool | None) -> None:
     from jaxdet.data.formats import read_dataset
     from jaxdet.data.splits import with_validation
     from jaxdet.evaluate import run
 
-    loaded, dataset = _load(model), read_dataset(data)
+    loaded, dataset = _load(model, tiles), read_dataset(data)
     if loaded.config.get("data") == str(data.resolve()):  # split it as its training did
         dataset = with_validation(dataset)
     split = split or next((name for name in ("val", "test") if dataset.splits.get(name)), "train")
@@ -41,19 +41,20 @@ def evaluate(model: Path, data: Path, split: str | None, as_json: bool) -> None:
     _print(figures | {"split": split, "notes": list(dataset.notes)}, as_json)
 
 
-def export(model: Path, out: Path, min_score: float | None) -> None:
+def export(model: Path, out: Path, min_score: float | None, tiles: bool | None) -> None:
     from jaxdet.infer.export import export
 
-    export(_load(model), out, min_score)
+    export(_load(model, tiles), out, min_score)
     print(f"SavedModel, checked against JAX: {out}")
 
 
-def _load(folder: Path) -> "Model":
+def _load(folder: Path, tiles: bool | None) -> "Model":
     from jaxdet.infer.cache import use_compilation_cache
     from jaxdet.infer.saved import load
 
     use_compilation_cache()
-    return load(folder)
+    model = load(folder)
+    return model if tiles is None else model.with_tiles(tiles)
 
 
 def _print(values: dict[str, Any], as_json: bool) -> None:
