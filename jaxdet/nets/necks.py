@@ -1,22 +1,64 @@
 """Necks: from a backbone's feature maps, finest first, to the maps that the heads read."""
 
+import functools
+from collections.abc import Callable
+
 from jaxdet.nets import compact
 from jaxdet.nets.graph import Builder, Node
 
 
-def yolov3(net: Builder, features: list[Node]) -> list[Node]:
-    """Top-down by upsampling and concatenation, with five convolutions to a level and one more before its head."""
+def top_down(net: Builder, features: list[Node], convolutions: int = 3) -> list[Node]:
+    """Upsampling and concatenation, with a set of convolutions to a level and one more before its head."""
     levels: list[Node] = []
     above = None
     for x in reversed(features):
-        width = 16 * x.stride
         if above is not None:
-            x = net.concat(net.upsample(net.conv(above, width)), x)
-        for _ in range(2):
-            x = net.conv(net.conv(x, width), 2 * width, 3)
-        above = net.conv(x, width)
-        levels.insert(0, net.conv(above, 2 * width, 3))
+            x = net.concat(net.upsample(net.conv(above, _width(x))), x)
+        above = _set(net, x, convolutions)
+        levels.insert(0, _spatial(net, above, 2 * _width(x)))
     return levels
 
 
-NECKS = {"compact": compact.neck, "yolov3": yolov3}
+def panet(net: Builder, features: list[Node], separable: bool = False) -> list[Node]:
+    """YOLOv4's neck: spatial pyramid pooling on the coarsest map, a path down to the finest, and a path back up."""
+    down = [_set(net, _pyramid(net, _set(net, features[-1], 3, separable)), 3, separable)]
+    for x in reversed(features[:-1]):
+        x = net.concat(net.conv(x, _width(x)), net.upsample(net.conv(down[0], _width(x))))
+        down.insert(0, _set(net, x, 5, separable))
+    up = down[:1]
+    for x in down[1:]:
+        up.append(_set(net, net.concat(_spatial(net, up[-1], _width(x), separable, stride=2), x), 5, separable))
+    return [_spatial(net, x, 2 * _width(x), separable) for x in up]
+
+
+def _width(x: Node) -> int:
+    return 16 * x.stride
+
+
+def _spatial(net: Builder, x: Node, width: int, separable: bool = False, stride: int = 1) -> Node:
+    """A 3×3 convolution, or a depthwise one and a pointwise one."""
+    return net.conv(net.depthwise(x, 3, stride), width) if separable else net.conv(x, width, 3, stride)
+
+
+def _set(net: Builder, x: Node, convolutions: int, separable: bool = False) -> Node:
+    """An odd number of convolutions: pointwise ones of the level's width, and 3×3 ones of twice that between them."""
+    for _ in range(convolutions // 2):
+        x = _spatial(net, net.conv(x, _width(x)), 2 * _width(x), separable)
+    return net.conv(x, _width(x))
+
+
+def _pyramid(net: Builder, x: Node) -> Node:
+    """The maxima over windows of 13, 9, 5 and 1 cells, each a window of 5 over the next."""
+    pooled = [x]
+    for _ in range(3):
+        pooled.insert(0, net.max_pool(pooled[0], 5))
+    return net.concat(*pooled)
+
+
+NECKS: dict[str, Callable[[Builder, list[Node]], list[Node]]] = {
+    "compact": compact.neck,
+    "top_down": top_down,
+    "yolov3": functools.partial(top_down, convolutions=5),
+    "panet": panet,
+    "separable_panet": functools.partial(panet, separable=True),
+}

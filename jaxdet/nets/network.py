@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -11,18 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdet.nets.activations import ACTIVATIONS
 from jaxdet.nets.conv import conv
 from jaxdet.nets.graph import Graph, Node
 from jaxdet.nets.norm import EPSILON, batch_norm
+from jaxdet.nets.pool import max_pool, mean_pool
 
 Variables = dict[str, Any]  # {"params": ..., "batch_stats": ...}, each by node name
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "linear": lambda x: x,
-    "relu": jax.nn.relu,
-    "leaky_relu": functools.partial(jax.nn.leaky_relu, negative_slope=0.1),
-    "hard_swish": jax.nn.hard_swish,
-}
 NORM_MEMORY = 20  # batches that the running statistics average over
 
 
@@ -45,14 +41,19 @@ class Network(nn.Module):
                 case "input":
                     x = next(given)
                 case "conv":
-                    stride = node.stride // self.graph[node.inputs[0]].stride
-                    x = _Conv(node, stride, name=node.name)(inputs[0], train)
+                    x = _Conv(node, self.graph.step(node), name=node.name)(inputs[0], train)
                 case "add":
                     x = functools.reduce(jnp.add, inputs)
                 case "concat":
                     x = jnp.concatenate(inputs, -1)
                 case "upsample":
                     x = inputs[0].repeat(2, 1).repeat(2, 2)
+                case "max_pool":
+                    x = max_pool(inputs[0], node.kernel, self.graph.step(node))
+                case "mean":
+                    x = mean_pool(inputs[0])
+                case "multiply":
+                    x = inputs[0] * inputs[1].astype(inputs[0].dtype)
             maps[node.name] = ACTIVATIONS[node.activation](x)
         return [maps[name] for name in self.graph.outputs]
 
