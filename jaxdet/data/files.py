@@ -39,14 +39,20 @@ def find_files(folder: Path, suffixes: Collection[str], recursive: bool = True) 
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
 
 
-def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
-    """A UTF-8 file, without its byte-order mark and with plain line ends."""
+def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
+    """A whole file, unless it is too large."""
     try:
         if path.stat().st_size > max_bytes:
             raise JaxdetError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise JaxdetError(f"{path}: {error.strerror}") from error
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 file, without its byte-order mark and with plain line ends."""
+    try:
+        return read_bytes(path, max_bytes).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise JaxdetError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 

@@ -17,6 +17,7 @@ class Record:
     size: tuple[int, int]  # height, width
     labels: Objects  # unpadded, and always with quads: a box is its four corners
     read: Callable[[], np.ndarray]  # [height, width, 3] RGB, uint8 or uint16; safe to call from any thread
+    difficult: np.ndarray | None = None  # [labels], those that evaluation counts neither way; None if there are none
 
 
 @dataclass(frozen=True)

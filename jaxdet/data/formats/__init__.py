@@ -1,22 +1,56 @@
-"""Readers of label formats. Each is a module whose `read(path)` gives a `Dataset`."""
+"""Readers of label formats.
+
+Each is a module with `read(path)`, which gives a `Dataset`; `SUFFIX`, that of its label files; and `fits(file, head)`,
+which tells one of them by its beginning.
+"""
 
 import os
 from pathlib import Path
 
-from jaxdet.data.formats import yolo
+from jaxdet.data.files import find_files
+from jaxdet.data.formats import dota, voc, yolo
+from jaxdet.data.formats.recognition import files_that_fit
 from jaxdet.data.records import Dataset
-from jaxdet.errors import JaxdetError
+from jaxdet.errors import JaxdetError, require
 
 __all__ = ["read_dataset"]
 
+_READERS = {"yolo": yolo, "voc": voc, "dota": dota}
+
 
 def read_dataset(path: str | Path) -> Dataset:
-    """Index the labelled images of a folder, or of its YAML file. Pixels are read later, on demand."""
+    """Index the labelled images of a folder, or of its YAML file. Pixels are read later, on demand.
+
+    The format is recognised from the files, unless the path names it at its end, as `my-data:voc` does.
+    """
     try:
-        Path(path).stat()
+        written, chosen = _without_format(str(path))
+        Path(written).stat()
         # Links are not resolved: labels are found by the names of the folders that the user sees.
-        return yolo.read(Path(os.path.abspath(path)))  # noqa: PTH100
+        place = Path(os.path.abspath(written))  # noqa: PTH100
+        return _READERS[chosen or _recognise(place)].read(place)
     except FileNotFoundError as error:
         raise JaxdetError(f"{error.filename}: no such file or folder") from error
     except OSError as error:
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
+
+
+def _without_format(path: str) -> tuple[str, str | None]:
+    # The name comes last, so that it survives when the path is made absolute and saved with a run.
+    folder, _, name = path.rpartition(":")
+    if not folder or Path(path).exists() or not Path(folder).is_dir():
+        return path, None
+    require(name.lower() in _READERS, f"{path}: {name!r} is not a format; those are {', '.join(_READERS)}")
+    return folder, name.lower()
+
+
+def _recognise(path: Path) -> str:
+    """YOLO if nothing fits: its YAML file may point to another folder, and its reader says what is missing."""
+    files = find_files(path, {reader.SUFFIX for reader in _READERS.values()}) if path.is_dir() else []
+    found = {name: files_that_fit(files, reader.SUFFIX, reader.fits) for name, reader in _READERS.items()}
+    names = [name for name in found if found[name]]
+    if len(names) > 1:
+        evidence = " and ".join(f"{name} ({found[name][0].relative_to(path)})" for name in names)
+        choices = " or ".join(f"{path}:{name}" for name in names)
+        raise JaxdetError(f"{path}: has labels in more than one format, {evidence}; choose by giving {choices}")
+    return names[0] if names else "yolo"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 SPLITS = ("train", "val", "test")
+IMAGE_FOLDERS = ("images", "jpegimages")
 
 _SPLIT_NAME = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data)")
 
@@ -30,6 +31,24 @@ def split_by_folder(images: Iterable[Path], root: Path) -> dict[str, list[Path]]
     if unassigned and "train" not in splits:
         splits["train"] = unassigned
     return splits
+
+
+def in_image_folders(pictures: list[Path], root: Path) -> list[Path]:
+    """Where there is an `images` folder, pictures outside it are previews, plots and masks."""
+    depth = len(root.parts)
+    return [
+        file for file in pictures if any(part.lower() in IMAGE_FOLDERS for part in file.parts[depth:-1])
+    ] or pictures
+
+
+def ordered_splits(
+    splits: dict[str, list[Path]], pictures: Iterable[Path], root: Path, notes: list[str]
+) -> dict[str, list[Path]]:
+    """The splits that have images, in the usual order, with a note on the pictures that are in none."""
+    used = {image for images in splits.values() for image in images}
+    if unused := [file for file in pictures if file not in used]:
+        notes.append(f"{root}: left out {len(unused)} images that are in no split, such as {unused[0]}")
+    return {split: splits[split] for split in SPLITS if splits.get(split)}
 
 
 def locate(written: str, bases: Sequence[Path]) -> Path | None:

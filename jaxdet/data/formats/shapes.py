@@ -1,5 +1,6 @@
 """Labels' shapes as quads. In plain Python, which is quicker than NumPy on four points."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -12,6 +13,19 @@ Quad = Sequence[Point]
 def box_corners(x0: float, y0: float, x1: float, y1: float) -> Quad:
     """A box's corners, clockwise from the top left."""
     return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
+def turned_corners(x: float, y: float, width: float, height: float, angle: float) -> Quad:
+    """The corners of a box about its centre, turned clockwise on screen by an angle in radians."""
+    cos, sin = math.cos(angle), math.sin(angle)
+    corners = box_corners(-width / 2, -height / 2, width / 2, height / 2)
+    return [(x + dx * cos - dy * sin, y + dx * sin + dy * cos) for dx, dy in corners]
+
+
+def is_upright_box(quad: Quad) -> bool:
+    """Whether every edge is level or plumb, but for rounding."""
+    edges = zip(quad, (*quad[1:], quad[0]), strict=True)
+    return all(min(abs(ax - bx), abs(ay - by)) <= 1e-3 for (ax, ay), (bx, by) in edges)
 
 
 def area(quad: Quad) -> float:

@@ -1,6 +1,5 @@
 """What describes a YOLO folder: its YAML file, or `classes.txt` and lists such as `train.txt`."""
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 from jaxdet.data.files import find_files, read_lines, read_yaml
 from jaxdet.data.formats.folders import split_named
+from jaxdet.data.formats.pairing import NAMES_FILES
+from jaxdet.data.formats.text import class_name
 from jaxdet.data.formats.yolo_lines import MAX_CLASS_ID
 from jaxdet.errors import JaxdetError
-
-NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 
 _YAML_SUFFIXES = (".yaml", ".yml")
 _USUAL_YAML_STEMS = ("data", "dataset")
@@ -98,4 +97,4 @@ def _names(value: Any, file: Path) -> dict[int, str]:
     for key in value:
         if not (key.isdecimal() and float(key) <= MAX_CLASS_ID):
             raise JaxdetError(f"{file}: a class id must be a whole number from 0 to {MAX_CLASS_ID}, not {key[:40]!r}")
-    return {int(float(key)): unicodedata.normalize("NFC", " ".join(name.split())) for key, name in value.items()}
+    return {int(float(key)): class_name(name) for key, name in value.items()}

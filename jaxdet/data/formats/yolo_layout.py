@@ -1,16 +1,17 @@
 """Where a YOLO folder keeps each split's images, and each image's label file."""
 
-import functools
 import os
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 from jaxdet.data.files import find_files, read_lines
-from jaxdet.data.formats.folders import SPLITS, locate, split_by_folder, split_named
-from jaxdet.data.formats.yolo_config import NAMES_FILES, Config
+from jaxdet.data.formats.folders import SPLITS, in_image_folders, locate, ordered_splits, split_by_folder, split_named
+from jaxdet.data.formats.pairing import LabelPlaces, is_other_text
+from jaxdet.data.formats.yolo_config import Config
 from jaxdet.data.images import IMAGE_SUFFIXES, find_images
 from jaxdet.errors import JaxdetError
+
+PLACES = LabelPlaces(".txt", ("labels",))
 
 
 def data_folder(config: Config) -> Path:
@@ -25,7 +26,8 @@ def data_folder(config: Config) -> Path:
 def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str, list[Path]], list[Path]]:
     """Each split's images, and the folders that were searched for them."""
     if not config.splits:
-        return _discover(root, notes), [root]
+        pictures = find_images(root)
+        return ordered_splits(split_by_folder(in_image_folders(pictures, root), root), pictures, root, notes), [root]
     splits: dict[str, list[Path]] = {}
     searched = []
     for split, entries in config.splits.items():
@@ -43,33 +45,11 @@ def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str,
     return {split: splits[split] for split in SPLITS if splits.get(split)}, searched
 
 
-def pair_labels(images: Iterable[Path]) -> dict[Path, Path]:
-    """The label file of each image that has one: under `labels` in place of `images`, or else beside it."""
-
-    @functools.cache
-    def labels_by_stem(folder: Path) -> dict[str, Path]:
-        files = [file for place in _label_folders(folder) for file in find_files(place, (".txt",), recursive=False)]
-        return {_stem(file): file for file in reversed(files)}
-
-    return {image: file for image in images if (file := labels_by_stem(image.parent).get(_stem(image)))}
-
-
 def label_files(folders: Iterable[Path]) -> list[Path]:
     """Every file that looks like labels for the images in and below these folders."""
-    places = dict.fromkeys(place for folder in folders for place in _label_folders(folder))
+    places = dict.fromkeys(place for folder in folders for place in PLACES.of(folder))
     files = dict.fromkeys(file for place in places for file in find_files(place, (".txt",)))
-    return [file for file in files if not _is_other_text(file)]
-
-
-def _discover(root: Path, notes: list[str]) -> dict[str, list[Path]]:
-    found = find_images(root)
-    # Where there is an `images` folder, pictures outside it are previews and plots.
-    inside = [image for image in found if "images" in map(str.lower, image.parts[len(root.parts) : -1])]
-    splits = split_by_folder(inside or found, root)
-    used = {image for images in splits.values() for image in images}
-    if unused := [image for image in found if image not in used]:
-        notes.append(f"{root}: left out {len(unused)} images that are in no split's folder, such as {unused[0]}")
-    return {split: splits[split] for split in SPLITS if split in splits}
+    return [file for file in files if not is_other_text(file)]
 
 
 def _renamed(entry: str, split: str, root: Path) -> Path | None:
@@ -93,24 +73,6 @@ def _listed_images(file: Path, root: Path) -> list[Path]:
             raise JaxdetError(f"{file}:{number}: no such image: {line[:200]!r}")
         images.append(_normal(image))
     return images
-
-
-def _label_folders(folder: Path) -> list[Path]:
-    """The folders that may hold the labels of a folder of images, the likeliest first."""
-    for ancestor in (folder, *folder.parents):
-        if ancestor.name.lower() == "images":
-            twins = [ancestor.with_name(name) / folder.relative_to(ancestor) for name in ("labels", "Labels", "LABELS")]
-            return [*[twin for twin in twins if twin.is_dir()][:1], folder]
-    return [folder]
-
-
-def _is_other_text(file: Path) -> bool:
-    name = file.name.lower()
-    return name in NAMES_FILES or name.startswith(("readme", "license", "licence"))
-
-
-def _stem(file: Path) -> str:
-    return unicodedata.normalize("NFC", file.stem)  # macOS writes an accent apart from its letter
 
 
 def _normal(path: Path) -> Path:

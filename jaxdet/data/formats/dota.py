@@ -1,0 +1,55 @@
+"""DOTA: a text file for each image, with a line for each object: four corners, a class name and a `difficult` flag."""
+
+import re
+from pathlib import Path
+
+from jaxdet.data.files import read_lines
+from jaxdet.data.formats import shapes
+from jaxdet.data.formats.assemble import Label
+from jaxdet.data.formats.pairing import LabelPlaces
+from jaxdet.data.formats.per_image import read_folder
+from jaxdet.data.formats.text import class_name, fields, finite_numbers, is_number, number, parse_rows
+from jaxdet.data.records import Dataset
+
+SUFFIX = ".txt"
+
+_PLACES = LabelPlaces(SUFFIX, ("labeltxt", "labeltxt.+", "annfiles", "annotations?", "labels?"))
+_HEADER = re.compile(r"""["']?(imagesource|gsd|acquisition dates?)["']?\s*:""", re.IGNORECASE)
+_FLAGS = (0, 1, 2)  # DOTA's own tiling marks an object that it has cut with 2
+
+
+def fits(file: Path, head: str) -> bool:
+    rows = list(map(fields, head.splitlines()))
+    if _HEADER.match(head) or any(len(row) > 8 and all(map(is_number, row[:8])) and _is_word(row[8]) for row in rows):
+        return True
+    return file.parent.name.lower().startswith("labeltxt")
+
+
+def read(path: Path) -> Dataset:
+    """Index a DOTA folder, given by its absolute path."""
+    return read_folder(path, "dota", _PLACES, fits, _read_labels)
+
+
+def _read_labels(file: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
+    return parse_rows(file, [(line, text) for line, text in read_lines(file) if not _HEADER.match(text)], _label, notes)
+
+
+def _label(line: int, row: list[str]) -> Label:
+    expected = f"expected 8 numbers, a class name and perhaps a difficult flag, found {len(row)} fields"
+    if len(row) < 9:
+        raise ValueError(expected)
+    values, words, flag = finite_numbers(row[:8]), row[8:], 0.0
+    # A name may have spaces, and end in a long number, as `Boeing 737` does.
+    if len(words) > 1 and is_number(words[-1]) and not (words[-1].isdecimal() and len(words[-1]) > 1):
+        flag = number(words.pop())
+    if len(words) > 1 and (is_number(words[0]) or sum(map(is_number, words)) > 2):
+        raise ValueError(expected)
+    if flag not in _FLAGS:
+        raise ValueError(f"the difficult flag must be 0, 1 or 2, not {row[-1][:40]!r}")
+    quad = shapes.untangled(list(zip(values[::2], values[1::2], strict=True)))
+    return Label(line, class_name(" ".join(words)), quad, shapes.is_upright_box(quad), flag > 0)
+
+
+def _is_word(field: str) -> bool:
+    """Not a number, nor the `nan` or the cut-off exponent of a damaged one."""
+    return not re.fullmatch(r"[-+.\de]*|[-+]?(nan|inf)", field, re.IGNORECASE)
