@@ -11,7 +11,7 @@ from jaxdet.cli.console import reporting
 _ARGUMENTS = {
     "model": "a model folder, or the run that holds it",
     "data": "a folder of labelled images",
-    "source": "an image, or a folder of them",
+    "source": "an image, a video, or a folder of them",
 }
 
 
@@ -36,13 +36,13 @@ def _parser() -> argparse.ArgumentParser:
         return subparser
 
     inspect = add(commands.inspect, "count and check labelled images", "data")
-    predict = add(commands.predict, "detect in images", "model", "source")
+    predict = add(commands.predict, "detect in images, and track in videos", "model", "source")
     evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
     export = add(commands.export, "write a TensorFlow SavedModel", "model")
     for writer in predict, export:
         writer.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
         writer.add_argument("--min-score", type=float, metavar="S", help="the least score (default: the model's own)")
-    predict.add_argument("--no-pictures", dest="pictures", action="store_false", help="write only detections.jsonl")
+    predict.add_argument("--no-pictures", dest="pictures", action="store_false", help="draw no pictures or video")
     evaluate.add_argument("--split", choices=["train", "val", "test"], help="default: val, else test, else train")
     for loader in predict, evaluate, export:
         loader.add_argument(

@@ -19,13 +19,14 @@ def inspect(data: Path, as_json: bool) -> None:
 
 
 def predict(model: Path, source: Path, out: Path, min_score: float | None, pictures: bool, tiles: bool | None) -> None:
-    from jaxdet.infer.pictures import predict_files
+    from jaxdet.infer.predict import predict_files
 
-    images, detections, unreadable = predict_files(_load(model, tiles), source, out, min_score, pictures)
-    if images:
-        print(f"{detections} detections in {images} images: {out / 'detections.jsonl'}")
-    if unreadable:
-        sys.exit("\n".join(f"error: {error}" for error in unreadable))
+    done = predict_files(_load(model, tiles), source, out, min_score, pictures)
+    counts = [f"{count} {name}" for name, count in [("images", done.images), ("frames", done.frames)] if count]
+    if counts:
+        print(f"{done.detections} detections in {' and '.join(counts)}: {out / 'detections.jsonl'}")
+    if done.errors:
+        sys.exit("\n".join(f"error: {error}" for error in done.errors))
 
 
 def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: bool | None) -> None:

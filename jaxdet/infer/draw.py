@@ -29,8 +29,12 @@ def draw(
     *,
     colour: Colour | None = None,
     captions: bool = True,
+    titles: Sequence[str] | None = None,
 ) -> np.ndarray:
-    """A copy of an 8-bit RGB image with the objects' quads, or else their boxes, in `colour` or one for each class."""
+    """A copy of an 8-bit RGB image with the objects' quads, or else their boxes, in `colour` or one for each class.
+
+    A caption is an object's score after its class name, or after its entry in `titles`.
+    """
     canvas = np.array(image, order="C")
     size = np.array(canvas.shape[1::-1])
     scale = float(np.sqrt(size.prod()))
@@ -51,7 +55,8 @@ def draw(
     if captions:
         occupied = extents[shown] + (thickness + 1) * np.array([-1, -1, 1, 1])
         for index, (row, ink) in enumerate(zip(shown, colours, strict=True)):
-            tag = _caption(f"{class_names[classes[row]]} {scores[row]:.2f}", ink, max(12, round(scale / 60)))
+            title = class_names[classes[row]] if titles is None else titles[row]
+            tag = _caption(f"{title} {scores[row]:.2f}", ink, max(12, round(scale / 60)))
             tag = tag[: size[1], : size[0]]
             x0, y0, x1, y1 = place = _free_place(np.array(tag.shape[1::-1]), occupied[index], occupied, size)
             canvas[y0:y1, x0:x1] = tag
