@@ -14,12 +14,12 @@ from jaxdet.data.synthetic.airfield import Airfield, random_airfield
 from jaxdet.data.synthetic.airfield_view import render_airfield
 from jaxdet.data.synthetic.camera import HEIGHT_PX, SIZE_PX, WIDTH_PX, Camera, aim_camera
 from jaxdet.data.synthetic.drawing import rectangles
+from jaxdet.data.synthetic.scenes import SPLIT_SEEDS, draw_seed
 from jaxdet.data.synthetic.sensor import Look
 from jaxdet.errors import JaxdetError
 from jaxdet.geometry import Objects
 
 CLASS_NAMES = ("airport", "runway")
-SPLIT_SEEDS = {"train": 0, "val": 1}
 START_M, END_M = 12_000, 2_000  # from the threshold
 START_HEIGHT_M, END_HEIGHT_M = (400, 700), (45, 62)
 MAX_BEARING_DEG = 5.0  # off the centreline at the start; the aircraft lines up as it descends
@@ -64,7 +64,7 @@ def simulate_approaches(config: ApproachConfig = ApproachConfig()) -> Dataset:
 def _approach(split: str, index: int, look: Look, frames: int) -> Iterator[Record]:
     rng = np.random.default_rng([SPLIT_SEEDS[split], index])
     airfield = random_airfield(rng)
-    scenery_seed = int(rng.integers(2**63))
+    scenery_seed = draw_seed(rng)
     for frame, position in enumerate(_descent(frames, rng)):
         camera, quads = _wandering_aim(airfield, position, rng)
         read = functools.partial(render_airfield, airfield, camera, look, scenery_seed, frame)

@@ -59,9 +59,50 @@ def sketch_polygons(
     canvas: np.ndarray = np.full((size[0] * OVERSAMPLING, size[1] * OVERSAMPLING), round(255 * background), np.uint8)
     for polygons, tones in layers:
         shown = overlaps_image(polygons, size)
-        corners = np.rint((polygons[shown] * OVERSAMPLING - 0.5) * 2**FRACTION_BITS).astype(np.int32)
+        corners = fixed_point(polygons[shown] * OVERSAMPLING)
         for polygon, level in zip(corners, (255 * tones[shown]).tolist(), strict=True):
             cv2.fillConvexPoly(canvas, polygon, level, cv2.LINE_8, FRACTION_BITS)
-    while canvas.shape != size:  # halving is OpenCV's fast case
+    return shrink(canvas, size) * np.float32(1 / 255)
+
+
+def fixed_point(points: np.ndarray) -> np.ndarray:
+    """Points as OpenCV draws them: from the first pixel's centre, with `FRACTION_BITS` of fraction."""
+    return np.rint((points - 0.5) * 2**FRACTION_BITS).astype(np.int32)
+
+
+def shrink(canvas: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Average a canvas that is oversampled by a power of two."""
+    while canvas.shape[:2] != size:  # halving is OpenCV's fast case
         canvas = cv2.resize(canvas, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return canvas * np.float32(1 / 255)
+    return canvas
+
+
+def blank(size: tuple[int, int], colour: ArrayLike) -> np.ndarray:
+    """A uint8 RGB image of one colour."""
+    row = np.full((1, size[1], 3), np.clip(colour, 0, 255)).astype(np.uint8)
+    return row.repeat(size[0], 0)
+
+
+def fill(image: np.ndarray, polygons: np.ndarray, colours: ArrayLike) -> None:
+    """Draw unlabelled convex polygons [N, points, 2] on a uint8 image, in one colour or in one each."""
+    shown = overlaps_image(polygons, image.shape)
+    levels = np.broadcast_to(colours, (len(polygons), np.shape(colours)[-1]))[shown].tolist()
+    for polygon, level in zip(fixed_point(polygons[shown]), levels, strict=True):
+        cv2.fillConvexPoly(image, polygon, level, cv2.LINE_AA, FRACTION_BITS)
+
+
+def stroke(image: np.ndarray, paths: np.ndarray, colour: ArrayLike, width_px: int = 1) -> None:
+    """Draw unlabelled open paths [N, points, 2] on a uint8 image."""
+    level = np.asarray(colour, float).tolist()
+    cv2.polylines(image, list(fixed_point(paths)), False, level, width_px, cv2.LINE_AA, FRACTION_BITS)
+
+
+def blobs(centres: np.ndarray, radii: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Uneven rounded outlines [N, 9, 2] about centres [N, 2]."""
+    angles = (np.arange(9) + rng.uniform(-0.3, 0.3, (len(centres), 9))) * (2 * np.pi / 9)
+    reach = (
+        radii[:, None, None]
+        * rng.uniform(0.6, 1.2, (len(centres), 1, 2))
+        * rng.uniform(0.85, 1.1, (len(centres), 9, 1))
+    )
+    return centres[:, None] + reach * np.stack([np.cos(angles), np.sin(angles)], -1)
