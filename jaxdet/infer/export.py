@@ -18,6 +18,7 @@ from jaxdet.infer.model import Model
 
 _PIXEL_TOLERANCE, _SCORE_TOLERANCE = 0.5, 0.01
 _PROBE_ZOOMS = (1.0, 0.8), (1.3, 1.7), (0.7, 0.5)  # of the canvas's sides: only padded, shrunk, grown
+_TILED_PROBE_ZOOMS = (0.7, 0.5), (1.4, 2.2)  # padded in one tile, and cut into several rows and columns
 _PROBE_BATCH = 2
 # Detections in a probe are faint and some are nearly tied, so rounding can change which of them survive NMS.
 _LEAST_AGREEMENT = 0.8
@@ -100,7 +101,7 @@ def _check(model: Model, loaded: Any) -> None:
 def _probes(model: Model) -> Iterator[np.ndarray]:
     """Batches of smooth random colours."""
     rng = np.random.default_rng(0)
-    for zoom in _PROBE_ZOOMS:
+    for zoom in np.divide(_TILED_PROBE_ZOOMS, model.tiling.zoom) if model.tiling else _PROBE_ZOOMS:
         height, width = np.multiply(model.canvas, zoom).astype(int)
         coarse = rng.integers(2**model.bits, size=(_PROBE_BATCH, 9, 12, 3), dtype=f"uint{model.bits}")
         yield np.stack([cv2.resize(image, (width, height)) for image in coarse])

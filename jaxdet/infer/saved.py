@@ -87,6 +87,8 @@ def load(folder: str | Path) -> Model:
 def _tiling(described: dict[str, Any]) -> Tiling | None:
     if described["scaling"] == "letterbox":
         return None
+    if described["scaling"] != "tiles":
+        raise ValueError(f"unknown scaling {described['scaling']!r}")
     return Tiling(float(described["zoom"]), int(described["overlap"]))
 
 

@@ -150,7 +150,7 @@ def test_the_detector_sees_the_same_pixels(bits, tmp_path):
 @needs_tensorflow
 def test_a_wrong_export_is_refused_even_if_nothing_reaches_the_least_score(tmp_path, monkeypatch):
     import_tensorflow()
-    monkeypatch.setattr("jaxdet.infer.serving._fill_with_mean", lambda padded, _: jnp.zeros_like(padded))
+    monkeypatch.setattr("jaxdet.infer.serving_pixels.fill_with_mean", lambda padded, _: jnp.zeros_like(padded))
     with pytest.raises(jaxdet.JaxdetError, match="disagrees with JAX"):
         export(pixel_reader(), tmp_path / "new" / "out", min_score=1)
     assert not any(tmp_path.iterdir())
