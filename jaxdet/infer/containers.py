@@ -18,28 +18,30 @@ _SIGNATURES = {
     "mp4": rb"....(ftyp|moov|mdat|free|skip|wide)",
     "avi": rb"RIFF....AVI ",
     "matroska": rb"\x1a\x45\xdf\xa3",
-    "stream": rb"G.{187}G|....G.{191}G|\0\0\0?\x01|FLV\x01|OggS|\x30\x26\xb2\x75|\x06\x0e\x2b\x34",
+    "ts": rb"G.{187}G",
+    "m2ts": rb"....G.{191}G",
+    "stream": rb"\0\0\0?\x01|FLV\x01|OggS|\x30\x26\xb2\x75|\x06\x0e\x2b\x34",
 }
-_MATROSKA_SEGMENT = 0x08538067
+_PACKET_BYTES = {"ts": 188, "m2ts": 192}
+_MATROSKA_SEGMENT, _MATROSKA_CLUSTER = 0x08538067, 0x0F43B675
 
 
 class Container(NamedTuple):
-    cut: bool = False  # whether the file ends before its own structure does
+    cut: bool = False  # whether its structure breaks off, or goes on beyond the file
     seconds: float = 0.0  # the least that it plays for, where it says so
 
 
 def read_container(path: Path) -> Container:
-    """Check a video file's outer structure. Streams such as MPEG-TS have none, and may end anywhere."""
+    """Check a video file's outer structure. A plain stream has none, and may end anywhere."""
     require(path.is_file(), f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(256)
-        kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
+        kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), "")
         require(kind, f"{path}: {'not a video of a known kind' if head else 'the file is empty'}")
+        walk = {"mp4": _mp4, "avi": _avi, "matroska": _matroska}.get(kind)
         try:
-            return (
-                {"mp4": _mp4, "avi": _avi, "matroska": _matroska}[kind](file, size) if kind != "stream" else Container()
-            )
+            return walk(file, size) if walk else Container(cut=size % _PACKET_BYTES.get(kind, 1) > 0)
         except (struct.error, ValueError):
             return Container(cut=True)
 
@@ -95,10 +97,8 @@ def _matroska(file: IO[bytes], size: int) -> Container:
         name, length = _variable_integer(file), _variable_integer(file)
         if name == _MATROSKA_SEGMENT:
             position, end = file.tell(), size if length is None else file.tell() + length
-        elif length is None:  # recorded live
-            return Container()
-        else:
-            position = file.tell() + length
+        else:  # FFmpeg skips a damaged cluster without a sign, so its blocks are walked too
+            position = file.tell() + (0 if name == _MATROSKA_CLUSTER else length or 0)
         if max(position, end) > size:
             return Container(cut=True)
     return Container()

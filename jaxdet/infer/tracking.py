@@ -116,6 +116,7 @@ class Tracker:
         predicted = np.array([track.motion.box for track in self.tracks])
         last = np.array([track.box for track in self.tracks])
         established = np.array([[track.established] for track in self.tracks])
+        credible = np.array([[track.confident > 0] for track in self.tracks])
         recent = np.array([[track.missed * self._step <= _RECENT] for track in self.tracks])
         alike = np.array([[track.family] for track in self.tracks]) == families
         confident, overlap = scores >= self._confident, overlaps(predicted, boxes)
@@ -126,10 +127,10 @@ class Tracker:
 
         matches: dict[int, tuple[int, float]] = {}
         taken = set()
-        for allowed, cost in [
+        for allowed, cost in [  # the surest pairs first, and within each round the closest
             (touching & established & confident, -overlap),
             (touching & established, -overlap),
-            (touching & confident, -overlap),
+            (touching & credible & confident, -overlap),
             (near & established & confident, distance),
             (touching, -overlap),
             (near, distance),

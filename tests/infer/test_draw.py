@@ -84,3 +84,8 @@ def test_extreme_objects_and_images_still_get_a_caption(objects, image):
 def test_each_class_has_its_own_colour():
     assert len({class_colour(index) for index in range(80)}) == 80
     assert (draw(BLACK, rectangle(40, 40, 90, 90, index=1), NAMES) == class_colour(1)).all(-1).any()
+
+
+def test_titles_take_the_place_of_class_names():
+    objects = rectangle(40, 40, 90, 90)
+    np.testing.assert_array_equal(draw(BLACK, objects, NAMES, titles=["jet #7"]), draw(BLACK, objects, ["jet #7"]))
