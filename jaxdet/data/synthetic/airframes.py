@@ -21,7 +21,7 @@ SECTIONS = (
 )
 FIN = ((-0.255, 0), (-0.395, 0.19), (-0.505, 0.19), (-0.475, 0))  # x, and height above the fuselage
 LOGO_CENTRE, LOGO_RADIUS = (-0.412, 0.078), 0.057
-SILHOUETTE_INKS = ("belly", "wing", "engine", "fin")
+SILHOUETTE_INKS = ("belly", "wing", "engine", "tyre", "fin")
 
 
 class Airframe(NamedTuple):
@@ -42,8 +42,12 @@ AIRFRAMES = (
 
 
 @functools.cache
-def airliner(airframe: Airframe, airline: int) -> Figure:
-    """The parts from far to near. Only the logo depends on the airline."""
+def airliner(airframe: Airframe, airline: int, inks: tuple[str, ...] = ()) -> Figure:
+    """The parts from far to near, or only those in some inks. Only the logo depends on the airline."""
+    return airliner(airframe, airline).only(*inks) if inks else _build(airframe, airline)
+
+
+def _build(airframe: Airframe, airline: int) -> Figure:
     radius = airframe.radius
     root_z = AXIS_Z + 0.75 * radius
     fin = _upright(np.add(FIN, (0, root_z)), 0)

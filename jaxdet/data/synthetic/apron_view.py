@@ -83,7 +83,7 @@ def _taxi_lines(image: np.ndarray, apron: Apron, colour: np.ndarray) -> None:
 
 
 def _structures(apron: Apron, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray, float]]:
-    """Quads, their colours and their height in fuselages' heights, lowest first. None reaches an aircraft."""
+    """Quads, their colours and their height in fuselages' heights, lowest first."""
     gates, edge = apron.stands[apron.gates], TERMINAL_HALF_WIDTH
     sites = apron.stands[rng.integers(len(apron.stands), size=len(apron.stands))]
     sites = sites + rng.choice([-0.46, 0.46], sites.shape) + rng.normal(0, 0.03, sites.shape)

@@ -13,7 +13,7 @@ from jaxdet.data.synthetic.scenes import SceneConfig, box_labels, draw_seed, log
 from jaxdet.geometry import Objects
 
 CLASS_NAMES = ("aircraft",)
-STAND_PX = (38, 108)
+STAND_PX = (35, 108)
 MEAN_AIRCRAFT = 7  # in an image of the default size
 USUAL_SIDE_PX = 512
 EDGE_MARGIN = 0.15  # of a stand's width, so that the edge cuts less than half of an aircraft off

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxdet.data.records import Record
-from jaxdet.data.synthetic.airliners import AirlinerConfig, empty_view, label_view, random_airliner, shares_in_sight
+from jaxdet.data.synthetic.airliners import AirlinerConfig, empty_view, random_airliner
 from jaxdet.data.synthetic.airlines import AIRLINES
 from jaxdet.data.synthetic.scenes import SPLIT_SEEDS
+from jaxdet.data.synthetic.sight import Silhouette, label_airliners
 from jaxdet.data.synthetic.tower_view import Airliner, TowerView, render_view
 from jaxdet.errors import require
 
@@ -42,9 +43,9 @@ def crossing_airliners(config: AirlinerConfig, seed: int, frames: int) -> Sequen
     video = []
     for frame, progress in enumerate(np.linspace(0, 1, frames).tolist()):
         view = airport._replace(airliners=tuple(_along(run, progress) for run in runs), frame=frame)
-        labels, owners = label_view(view, shares_in_sight(view))
+        labels, owners = label_airliners([Silhouette(aircraft, view.size) for aircraft in view.airliners])
         read = functools.partial(render_view, view)
-        video.append(VideoFrame(f"crossing-{seed}-{frame:04}.png", config.size, labels, read, identities=tuple(owners)))
+        video.append(VideoFrame(f"crossing-{seed}-{frame:04}.png", config.size, labels, read, identities=owners))
     return video
 
 

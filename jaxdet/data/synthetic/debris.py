@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdet.data.records import Dataset
-from jaxdet.data.synthetic.figures import Figure, Palette, assemble, bar, disc, paint_figure, paint_shadow, turn
+from jaxdet.data.synthetic.figures import Figure, Palette, Part, assemble, bar, disc, paint_figure, paint_shadow, turn
 from jaxdet.data.synthetic.pavement import USUAL_AREA_PX, render_pavement
 from jaxdet.data.synthetic.scenes import SceneConfig, box_labels, draw_seed, log_uniform, simulate_scenes
 from jaxdet.data.synthetic.sensor import photograph
@@ -16,23 +16,23 @@ from jaxdet.geometry import Objects
 CLASS_NAMES = ("debris",)
 MEAN_PIECES = 3.5  # in an image of the default size
 CELL_PX = 48  # each piece has a cell to itself, so none hides another
-LIGHT = np.array([(200, 204, 210), (205, 180, 110), (190, 178, 160), (200, 125, 75)])  # steel, brass, stone, copper
-DARK = np.array([(62, 64, 70), (115, 62, 38), (84, 76, 66), (50, 70, 105)])  # iron, rust, stone, blued steel
+LIGHT = np.array([(200, 204, 210), (205, 180, 110), (190, 178, 160), (215, 155, 110)])  # steel, brass, stone, copper
+DARK = np.array([(62, 64, 70), (115, 62, 38), (84, 76, 66), (58, 70, 92)])  # iron, rust, stone, blued steel
 
-_NUT = [
+_NUT: list[Part] = [
     ("side", disc(0, 0, 1, 6)),
     ("face", disc(0, 0, 0.8)),
     ("glint", disc(-0.1, 0, 0.55)),
     ("hole", disc(0, 0, 0.42)),
 ]
-_BOLT = [
+_BOLT: list[Part] = [
     ("side", bar(-1, -0.22, 0.6, 0.22)),
     *(("face", bar(x, -0.22, x + 0.12, 0.22)) for x in np.arange(-1, 0.1, 0.24)),
     ("glint", bar(-0.9, -0.12, 0.6, -0.02)),
     ("side", bar(0.55, -0.46, 1, 0.46)),
     ("face", bar(0.55, -0.46, 1, 0.2)),
 ]
-_WRENCH = [
+_WRENCH: list[Part] = [
     ("side", bar(-0.7, -0.13, 0.6, 0.13)),
     ("glint", bar(-0.6, -0.1, 0.5, 0.02)),
     ("face", disc(-0.76, 0, 0.25)),
@@ -42,13 +42,13 @@ _WRENCH = [
         for y in (1, -1)
     ),
 ]
-_STRIP = [
+_STRIP: list[Part] = [
     ("face", [(-1, -0.1), (-0.9, 0.22), (0.2, 0.14), (0.15, -0.2)]),
     ("side", [(0.2, 0.14), (0.15, -0.2), (0.9, 0.02), (1, 0.38)]),
     ("glint", [(0.05, 0.15), (0, -0.19), (0.15, -0.2), (0.2, 0.14)]),
     *(("hole", disc(x, 0.02, 0.06)) for x in (-0.7, -0.3)),
 ]
-_STONE = [
+_STONE: list[Part] = [
     ("side", [(-1, -0.1), (-0.6, -0.7), (0.3, -0.85), (0.95, -0.3), (0.85, 0.5), (0.1, 0.85), (-0.7, 0.6)]),
     ("face", [(-0.95, -0.1), (-0.6, -0.68), (0.3, -0.8), (0.6, -0.1), (0.1, 0.45), (-0.6, 0.35)]),
     ("glint", [(-0.55, -0.5), (0.15, -0.6), (-0.1, -0.05), (-0.6, 0)]),
@@ -109,8 +109,8 @@ def _render(spill: Spill) -> np.ndarray:
     image = render_pavement(spill.size, concrete, rng)
     darkness = rng.uniform(0.3, 0.6)
     for piece in spill.pieces:
-        x, y = piece.points.mean(0).astype(int)
-        palette = _palette(float(image[y, x].mean()), finishes)
+        x0, y0, x1, y1 = piece.bounds().astype(int)
+        palette = _palette(float(image[y0 : y1 + 1, x0 : x1 + 1].mean()), finishes)
         paint_shadow(image, piece.moved(np.eye(2), spill.shadow_px), darkness)
         paint_figure(image, piece, palette)
     return photograph(image, rng.uniform(0.45, 0.85), rng.uniform(1.5, 4), rng)

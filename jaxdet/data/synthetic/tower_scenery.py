@@ -9,6 +9,7 @@ from jaxdet.data.synthetic.textures import mottling, weather
 DAY_SKIES = np.array([[(110, 155, 215), (205, 220, 235)], [(165, 172, 184), (215, 217, 220)]])  # top, horizon
 DUSK_SKIES = np.array([[(44, 52, 100), (226, 136, 78)], [(30, 40, 76), (128, 104, 130)]])
 GRASSES = np.array([(96, 122, 68), (128, 130, 80), (150, 138, 100)])
+ROADS = np.array([(0.2, 0.28), (0.96, 1.04)])  # shares of the ground's depth, behind and before every aircraft
 LAMPS = np.array([(255, 225, 150), (90, 130, 255), (110, 255, 160), (255, 245, 225)])
 
 
@@ -36,7 +37,7 @@ def render_scenery(
 def masts(image: np.ndarray, light: np.ndarray, rng: np.random.Generator) -> None:
     """Up to two lamp masts, in front of everything."""
     height, width = image.shape[:2]
-    x, y = (rng.uniform((0, 0.3), (1, 0.8), (max(rng.integers(-1, 3), 0), 2)) * (width, height)).T
+    x, y = (rng.uniform((0, 0.3), (1, 0.8), (max(int(rng.integers(-1, 3)), 0), 2)) * (width, height)).T
     unit = height / 360
     quads = [rectangles(x - unit / 2, y, x + unit / 2, height), rectangles(x - 7 * unit, y - 3 * unit, x + 7 * unit, y)]
     fill(image, np.concatenate(quads), light * rng.uniform(80, 170))
@@ -90,7 +91,7 @@ def _clutter(image: np.ndarray, horizon_px: float, light: np.ndarray, rng: np.ra
         [0.45, 0.05, 1, -0.5, 0.85],
         [-0.2, -0.45, -0.2, 0, 0],
     )
-    for below in np.sort(rng.uniform(0.25, 1, rng.integers(6))) * (height - horizon_px):
-        paints = np.concatenate([rng.uniform(30, 240, (2, 3)), [(220, 220, 220), (30, 30, 33), (30, 30, 33)]])
+    for below in np.sort(rng.uniform(*ROADS[rng.integers(2, size=rng.integers(7))].T)) * (height - horizon_px):
+        paints = np.concatenate([rng.uniform(50, 220, (2, 3)), [(220, 220, 220), (30, 30, 33), (30, 30, 33)]])
         scale = below * rng.uniform(0.06, 0.11) * np.array([rng.choice([-1, 1]), 1])
         fill(image, body * scale + (rng.uniform(0, width), horizon_px + below), light * paints)

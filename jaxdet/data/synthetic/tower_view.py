@@ -28,11 +28,11 @@ class Airliner(NamedTuple):
     yaw_rad: float  # of its nose towards the camera
     dip_rad: float  # of the line of sight
 
-    def figure(self, sun: ArrayLike | None = None) -> Figure:
+    def figure(self, inks: tuple[str, ...] = (), sun: ArrayLike | None = None) -> Figure:
         """The aircraft in pixels, or its shadow, which falls `sun` along the ground for each unit of height."""
         ground = turn(self.yaw_rad) * (self.facing, math.sin(self.dip_rad))
         up = (0, -math.cos(self.dip_rad)) if sun is None else np.multiply(sun, (1, math.sin(self.dip_rad)))
-        solid = airliner(AIRFRAMES[self.airframe], self.airline)
+        solid = airliner(AIRFRAMES[self.airframe], self.airline, inks)
         return solid.moved(self.length_px * np.vstack([ground, up]), self.foot)
 
 
@@ -55,7 +55,7 @@ def render_view(view: TowerView) -> np.ndarray:
     image = render_scenery(view.size, view.horizon_px, light, view.dusk, rng)
     sun = rng.uniform(-0.8, 0.8, 2)
     for aircraft in view.airliners:
-        paint_shadow(image, aircraft.figure(sun).only(*SILHOUETTE_INKS), 0.2 if view.dusk else 0.42)
+        paint_shadow(image, aircraft.figure(SILHOUETTE_INKS, sun), 0.2 if view.dusk else 0.42)
     for aircraft in view.airliners:
         paint_figure(image, aircraft.figure(), _palette(aircraft, light, view.dusk))
     masts(image, light, rng)
