@@ -54,7 +54,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
         return read_bytes(path, max_bytes).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        raise JaxdetError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise JaxdetError(f"{path}: not UTF-8 text at line {line}; save it as UTF-8") from error
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

@@ -27,6 +27,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "images": len(records),
         "objects": counts.total(),
         "skipped": counts.total() - len(boxes),
+        "difficult": sum(int(record.difficult.sum()) for record in records if record.difficult is not None),
         "background_images": sum(not record.labels.count for record in records),
         "classes": classes,
         "splits": {

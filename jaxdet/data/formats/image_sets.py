@@ -12,14 +12,11 @@ from jaxdet.errors import JaxdetError
 
 
 def find_lists(files: Iterable[Path], root: Path, images: Sequence[Path]) -> list[Path]:
-    """The files that list a split: in `ImageSets/Main`, in `ImageSets` or in the data folder itself."""
+    """The files that list a split: in `ImageSets/Main` or `ImageSets`, or else in the data folder itself."""
     loose = {stem(image) for image in images if image.parent == root}  # `test.txt` beside `test.jpg` holds labels
-    return [
-        file
-        for file in files
-        if file.suffix.lower() == ".txt" and file.stem.isalpha() and _list_name(file)
-        if _owner(file) != file.parent or (file.parent == root and file.stem not in loose)
-    ]
+    named = [file for file in files if file.suffix.lower() == ".txt" and file.stem.isalpha() and _list_name(file)]
+    in_image_sets = [file for file in named if _owner(file) != file.parent]
+    return in_image_sets or [file for file in named if file.parent == root and file.stem not in loose]
 
 
 def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path) -> dict[str, list[Path]]:

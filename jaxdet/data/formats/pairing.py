@@ -3,12 +3,12 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats.folders import IMAGE_FOLDERS
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_by_folder
 from jaxdet.errors import JaxdetError
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -31,23 +31,45 @@ class LabelPlaces:
         return [folder]
 
 
-def pair_labels(images: Iterable[Path], places: LabelPlaces) -> dict[Path, Path]:
-    """The label file of each image that has one: in a twin of its `images` folder, or else beside it."""
+def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collection[Path] = ()) -> dict[Path, Path]:
+    """The label file of each image that has one: in a twin of its `images` folder, or else beside it.
+
+    Where some of those folders are `preferred`, the others are not searched.
+    """
 
     @functools.cache
-    def labels_by_stem(folder: Path) -> dict[str, Path]:
-        files = [file for place in places.of(folder) for file in find_files(place, (places.suffix,), recursive=False)]
-        return {stem(file): file for file in reversed(files)}
+    def labels_in(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
+        folders = places.of(folder)
+        folders = [place for place in folders if place in preferred] or folders
+        files = [file for place in folders for file in find_files(place, (places.suffix,), recursive=False)]
+        exact = {stem(file): file for file in reversed(files)}
+        return exact, {name.casefold(): file for name, file in exact.items()}
 
-    return {image: file for image in images if (file := labels_by_stem(image.parent).get(stem(image)))}
+    pairs = {image: labels_in(image.parent)[0].get(stem(image)) for image in images}
+    taken = set(pairs.values())
+    for image, file in pairs.items():  # on Windows and macOS, `IMG.xml` is the label file of `img.jpg`
+        if not file and (other := labels_in(image.parent)[1].get(stem(image).casefold())) not in taken:
+            pairs[image] = other
+    return {image: file for image, file in pairs.items() if file}
 
 
-def pair_strays(images: Iterable[Path], found: Iterable[Path], paired: dict[Path, Path]) -> dict[Path, Path]:
-    """More pairs, by stem alone, between the folders in which `pair_labels` paired nothing."""
+def pair_strays(
+    images: Iterable[Path], found: Iterable[Path], paired: dict[Path, Path], root: Path
+) -> dict[Path, Path]:
+    """More pairs, between the folders in which `pair_labels` paired nothing: within a split's folder, then anywhere."""
     image_folders, label_folders = {image.parent for image in paired}, {file.parent for file in paired.values()}
-    images_by_stem = by_stem(image for image in images if image.parent not in image_folders)
-    pairs = {}
-    for name, files in by_stem(file for file in found if file.parent not in label_folders).items():
+    images = [image for image in images if image.parent not in image_folders]
+    found = [file for file in found if file.parent not in label_folders]
+    pairs, files_by_split = {}, split_by_folder(found, root)
+    for split, members in split_by_folder(images, root).items():
+        pairs |= _pair_by_stem(members, files_by_split.get(split, []))
+    taken = set(pairs.values())
+    return pairs | _pair_by_stem([x for x in images if x not in pairs], [x for x in found if x not in taken])
+
+
+def _pair_by_stem(images: Sequence[Path], found: Sequence[Path]) -> dict[Path, Path]:
+    images_by_stem, pairs = _by_stem(images), {}
+    for name, files in _by_stem(found).items():
         for image in (candidates := images_by_stem.get(name, [])):
             if len(files) > 1 or len(candidates) > 1:
                 one, others = (image, files) if len(files) > 1 else (files[0], candidates)
@@ -74,7 +96,7 @@ def is_other_text(file: Path) -> bool:
     return name in NAMES_FILES or name.startswith(("readme", "license", "licence"))
 
 
-def by_stem(files: Iterable[Path]) -> dict[str, list[Path]]:
+def _by_stem(files: Iterable[Path]) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     for file in files:
         groups.setdefault(stem(file), []).append(file)

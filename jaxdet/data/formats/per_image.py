@@ -20,12 +20,12 @@ def read_folder(root: Path, format_name: str, places: LabelPlaces, fits: Test, r
     everything = find_files(root, {*IMAGE_SUFFIXES, places.suffix, ".txt"})
     pictures = [file for file in everything if file.suffix.lower() in IMAGE_SUFFIXES]
     require(pictures, f"{root}: found no images; give the folder that holds both the images and the labels")
-    images = in_image_folders(pictures, root)
-    lists = find_lists(everything, root, images)
+    lists = find_lists(everything, root, pictures)
     found = [file for file in files_that_fit(everything, places.suffix, fits) if file not in lists]
-    label_folders = {file.parent for file in found}
-    files = {image: file for image, file in pair_labels(images, places).items() if file.parent in label_folders}
-    files |= pair_strays(images, found, files)
+    label_folders, usual = {file.parent for file in found}, set(in_image_folders(pictures, root))
+    images = [file for file in pictures if file in usual or file.parent in label_folders]
+    files = pair_labels(images, places, label_folders)
+    files |= pair_strays(images, found, files, root)
     require(files, f"{root}: found no {format_name} labels: no image has a {places.suffix} file of the same name")
     notes: list[str] = []
     splits = ordered_splits(split_images(images, lists, root), pictures, root, notes)

@@ -15,7 +15,7 @@ T = TypeVar("T")
 def parse_rows(
     path: Path, lines: Iterable[tuple[int, str]], parse: Callable[[int, list[str]], T], notes: list[str]
 ) -> list[T]:
-    """Each numbered line through `parse`, whose ValueError gets the file and line. Title lines are skipped and noted."""
+    """Each line through `parse`, whose ValueError gets the file and line. Title lines are skipped and noted."""
     rows = [(line, row) for line, text in lines if not text.startswith("#") and (row := fields(text))]
     first = next((index for index, (_, row) in enumerate(rows) if not _is_title(row)), 0)
     notes += [f"{path}:{line}: skipped a title line" for line, _ in rows[:first]]

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from jaxdet.data.formats import dota
-from jaxdet.data.formats.assemble import Label, assemble
+from jaxdet.data.formats.assemble import MAX_REACH, Label, assemble
 from jaxdet.data.formats.pairing import pair_labels, unpaired_notes
-from jaxdet.data.formats.text import fields, is_number
+from jaxdet.data.formats.text import fields, number
 from jaxdet.data.formats.yolo_config import find_names, read_config
 from jaxdet.data.formats.yolo_layout import PLACES, data_folder, find_splits, label_files
 from jaxdet.data.formats.yolo_lines import MAX_CLASS_ID, read_labels
@@ -16,8 +16,9 @@ SUFFIX = PLACES.suffix
 
 
 def fits(file: Path, head: str) -> bool:
-    rows = map(fields, head.splitlines())
-    return any(len(row) >= 5 and all(map(is_number, row)) for row in rows) and not dota.fits(file, head)
+    rows = (list(map(number, fields(line))) for line in head.splitlines())
+    labelled = any(len(row) >= 5 and row[0].is_integer() and all(abs(x) <= MAX_REACH for x in row[1:]) for row in rows)
+    return labelled and not dota.fits(file, head)
 
 
 def read(path: Path) -> Dataset:
@@ -29,8 +30,8 @@ def read(path: Path) -> Dataset:
     if not splits:
         raise JaxdetError(notes[0] if notes else f"{path}: found no images")
     files = pair_labels((image for split in splits.values() for image in split), PLACES)
-    others = "nor labels in Pascal VOC's or DOTA's format" if path.is_dir() else "for another format, give the folder"
-    require(files, f"{path}: found no YOLO labels (a .txt file beside each image or under `labels`); {others}")
+    others = ", and none in another known format" if path.is_dir() else "; for another format, give the folder"
+    require(files, f"{path}: found no YOLO labels (.txt files beside the images or under `labels`){others}")
     notes += unpaired_notes(path, splits, files, label_files(searched))
     names_file, names = (config.source, config.names) if config.names else find_names(root, files.values())
     last_id = max(names, default=MAX_CLASS_ID)
