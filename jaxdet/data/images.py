@@ -106,8 +106,9 @@ def to_8_bit(image: np.ndarray) -> np.ndarray:
     least, low, high, most = sample[[0, tail, -1 - tail, -1]].astype(np.float32)
     margin = (high - low) / 4
     low, high = max(low - margin, least), min(high + margin, most)
-    scaled = (image.astype(np.float32) - low) * (255 / max(high - low, 1))
-    return scaled.clip(0, 255).round().astype(np.uint8)
+    # A table spares a huge image its copies in floating point.
+    table = (np.arange(2**16, dtype=np.float32) - low) * (255 / max(high - low, 1))
+    return table.clip(0, 255).round().astype(np.uint8)[image]
 
 
 def _read_header(file: IO[bytes], path: str | Path) -> tuple[tuple[int, int], int]:

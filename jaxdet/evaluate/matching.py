@@ -1,25 +1,38 @@
-"""Which label each detection takes, by COCO's greedy rule, at ten IoU thresholds."""
+"""Which label each detection takes, by COCO's greedy rule, at ten IoU thresholds and for three sizes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxdet.geometry import Objects, paired_box_iou, paired_quad_iou
+from jaxdet.evaluate.pairs import overlapping_pairs
+from jaxdet.geometry import Objects
 
 # In the precision of the IoU, so that an overlap of exactly 13/20 reaches 0.65.
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10).astype(np.float32)
-PAIRS_PER_CHUNK = 8192
+# COCO's ranges of area, in square pixels. Like it, they count an object on a boundary on both sides.
+SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 
-_box_iou, _quad_iou = jax.jit(paired_box_iou), jax.jit(paired_quad_iou)
+_RANGES = np.array([(0, np.inf), *SIZES.values()])
+# A bit for each range and threshold lets a single pass serve them all.
+_BITS = 1 << np.arange(len(_RANGES) * len(IOU_THRESHOLDS), dtype=np.int64).reshape(len(_RANGES), -1)
+
+
+class Tally(NamedTuple):
+    """What average precision needs, for the objects of one range of sizes."""
+
+    label_counts: np.ndarray  # [classes]
+    hits: np.ndarray  # [thresholds, D], whether the detection took a label that counts
+    ignored: np.ndarray  # [thresholds, D], whether it is neither a hit nor a false alarm
 
 
 @dataclass(frozen=True)
 class Matches:
     """The fate of the D detections in a set of images, best score first.
 
-    A class that has no label in any image cannot be scored, so its detections are left out.
+    A class that has no label in any image cannot be scored, so its detections are left out. Difficult labels
+    are in no count, and a detection that finds only one of them is ignored.
     """
 
     class_names: tuple[str, ...]
@@ -29,6 +42,8 @@ class Matches:
     classes: np.ndarray  # [D]
     scores: np.ndarray  # [D]
     hits: np.ndarray  # [thresholds, D], whether the detection took a label
+    ignored: np.ndarray  # [thresholds, D], whether it found a difficult label instead
+    by_size: dict[str, Tally]  # for each of SIZES, with the labels of other sizes ignored too
     label_rows: np.ndarray  # [D], the image's label that it took at IoU 0.5, or -1 for none
     ious: np.ndarray  # [D], with that label, or 0 for none
     corner_errors: np.ndarray | None  # [D], in pixels from that label, or 0 for none; None for boxes
@@ -49,23 +64,36 @@ class _Table:
         return _Table(*(field[index] for field in vars(self).values()))
 
 
-def match(labels: Sequence[Objects], detections: Sequence[Objects], class_names: Sequence[str]) -> Matches:
-    """Match unpadded detections to labels, image by image: as quads if the detections have them, else as boxes."""
+def match(
+    labels: Sequence[Objects],
+    detections: Sequence[Objects],
+    class_names: Sequence[str],
+    difficult: Sequence[np.ndarray | None] | None = None,
+) -> Matches:
+    """Match unpadded detections to labels, image by image: as quads if the detections have them, else as boxes.
+
+    `difficult` has each image's `Record.difficult`.
+    """
     if len(labels) != len(detections):
         raise ValueError(f"there are labels for {len(labels)} images, but detections for {len(detections)}")
     as_quads = any(objects.quads is not None for objects in detections)
     truth, found = _flatten(labels, as_quads), _flatten(detections, as_quads)
+    ordinary = ~_flatten_flags(labels, difficult or [None] * len(labels))
     label_counts = np.zeros((len(labels), len(class_names)), int)
-    np.add.at(label_counts, (truth.images, truth.classes), 1)
+    np.add.at(label_counts, (truth.images, truth.classes), ordinary)
 
     best_first = np.argsort(-found.scores, kind="stable")
-    found = found.take(best_first[np.isin(found.classes[best_first], truth.classes)])
+    found = found.take(best_first[np.isin(found.classes[best_first], truth.classes[ordinary])])
     detection, label, iou = _close_pairs(found, truth, len(class_names))
-    pair, threshold = np.nonzero(_greedy_choice(detection, label, iou))
-    hits = np.zeros((len(IOU_THRESHOLDS), len(found.scores)), bool)
-    hits[threshold, detection[pair]] = True
+    counted = _in_ranges(truth.shapes) & ordinary
+    taken, excused = _greedy_choice(detection, label, iou, counted, ordinary)
+    tallies = []
+    for bits, labels_inside, inside in zip(_BITS, counted, _in_ranges(found.shapes), strict=True):
+        hits, ignored = (_unpack(choices, bits, detection, len(found.scores)) for choices in (taken, excused))
+        counts = np.bincount(truth.classes[labels_inside], minlength=len(class_names))
+        tallies.append(Tally(counts, hits, ignored | ~(hits | inside)))
 
-    at_half = pair[threshold == 0]
+    at_half = taken & _BITS[0, 0] > 0
     detection, label = detection[at_half], label[at_half]
     ious, corner_errors, centre_errors = np.zeros((3, len(found.scores)))
     label_rows = np.full(len(found.scores), -1)
@@ -74,7 +102,8 @@ def match(labels: Sequence[Objects], detections: Sequence[Objects], class_names:
         corner_errors[detection], centre_errors[detection] = _quad_errors(found.shapes[detection], truth.shapes[label])
     errors = (corner_errors, centre_errors) if as_quads else (None, None)
     identity = found.images, found.rows, found.classes, found.scores
-    return Matches(tuple(class_names), label_counts, *identity, hits, label_rows, ious, *errors)
+    fates = tallies[0].hits, tallies[0].ignored, dict(zip(SIZES, tallies[1:], strict=True))
+    return Matches(tuple(class_names), label_counts, *identity, *fates, label_rows, ious, *errors)
 
 
 def _flatten(images: Sequence[Objects], as_quads: bool) -> _Table:
@@ -88,40 +117,62 @@ def _flatten(images: Sequence[Objects], as_quads: bool) -> _Table:
     )
 
 
+def _flatten_flags(labels: Sequence[Objects], flags: Sequence[np.ndarray | None]) -> np.ndarray:
+    parts = [
+        np.broadcast_to(False if row is None else row, x.scores.shape) for x, row in zip(labels, flags, strict=True)
+    ]
+    return np.concatenate([np.zeros(0, bool), *parts])
+
+
+def _in_ranges(shapes: np.ndarray) -> np.ndarray:
+    """[ranges, N]: whether each box's or quad's area is in each range. The first range holds everything."""
+    if shapes.ndim == 2:
+        areas = (shapes[:, 2:] - shapes[:, :2].astype(np.float64)).prod(1)
+    else:
+        (ax, ay), (bx, by) = (shapes[:, 2:] - shapes[:, :2].astype(np.float64)).transpose(1, 2, 0)  # the diagonals
+        areas = (ax * by - ay * bx) / 2
+    areas = np.nan_to_num(abs(areas))
+    return (_RANGES[:, :1] <= areas) & (areas <= _RANGES[:, 1:])
+
+
 def _close_pairs(found: _Table, truth: _Table, class_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Detection, label and IoU of the pairs that could match, by detection and then by falling IoU."""
-    paired_iou = _quad_iou if found.shapes.ndim == 3 else _box_iou
-    label_groups = truth.images * class_count + truth.classes
-    by_group = np.argsort(label_groups, kind="stable")
-    groups = found.images * class_count + found.classes
-    first, last = (np.searchsorted(label_groups[by_group], groups, side) for side in ("left", "right"))
-    # Pairs are numbered detection by detection, and only one chunk of them exists at a time.
-    ends, total = np.cumsum(last - first), int((last - first).sum())
-    chunks = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))]
-    for start in range(0, total, PAIRS_PER_CHUNK):
-        pairs = np.minimum(np.arange(start, start + PAIRS_PER_CHUNK), total - 1)
-        detection = np.searchsorted(ends, pairs, "right")
-        label = by_group[last[detection] - (ends[detection] - pairs)]
-        iou = np.asarray(paired_iou(found.shapes.take(detection, 0), truth.shapes.take(label, 0)))
-        close = np.flatnonzero(iou[: total - start] >= IOU_THRESHOLDS[0])
-        chunks.append((detection[close], label[close], iou[close]))
-    detection, label, iou = map(np.concatenate, zip(*chunks, strict=True))
-    order = np.lexsort((-iou, detection))
+    groups, label_groups = (table.images * class_count + table.classes for table in (found, truth))
+    detection, label, iou = overlapping_pairs(found.shapes, groups, truth.shapes, label_groups, IOU_THRESHOLDS[0])
+    order = np.lexsort((label, -iou, detection))
     return detection[order], label[order], iou[order]
 
 
-def _greedy_choice(detection: np.ndarray, label: np.ndarray, iou: np.ndarray) -> np.ndarray:
-    """[pairs, thresholds]: a pair is chosen, in the order given, where both of its members are still free."""
-    # One bit per threshold lets a single pass serve all ten.
-    reached = (1 << np.searchsorted(IOU_THRESHOLDS, iou, "right")) - 1
-    busy_detections, busy_labels = [0] * (detection.max(initial=0) + 1), [0] * (label.max(initial=0) + 1)
-    chosen = []
-    for row, column, bits in zip(detection.tolist(), label.tolist(), reached.tolist(), strict=True):
+def _greedy_choice(
+    detection: np.ndarray, label: np.ndarray, iou: np.ndarray, counted: np.ndarray, ordinary: np.ndarray
+) -> np.ndarray:
+    """[2, pairs], as `_BITS`: where a pair is chosen with a label that counts, and with one that does not.
+
+    A pair is chosen, in the order given, where both of its members are still free. A detection tries the labels that
+    count before the others. A difficult label is always free, as in Pascal VOC's and DOTA's own evaluation.
+    """
+    reached = np.append(0, _BITS.sum(0).cumsum())[np.searchsorted(IOU_THRESHOLDS, iou, "right")]
+    counts = (_BITS.sum(1) @ counted)[label]
+    order = np.argsort(np.tile(detection, 2), kind="stable")
+    offers = np.stack([np.tile(detection, 2), np.tile(label, 2), np.append(reached & counts, reached & ~counts)])
+    busy_detections, busy_labels = [0] * (detection.max(initial=0) + 1), [0] * len(ordinary)
+    exclusive, chosen = ordinary.tolist(), []
+    for row, column, bits in zip(*offers[:, order].tolist(), strict=True):
         free = bits & ~(busy_detections[row] | busy_labels[column])
         busy_detections[row] |= free
-        busy_labels[column] |= free
+        busy_labels[column] |= free * exclusive[column]
         chosen.append(free)
-    return np.array(chosen, np.int16)[:, None] & (1 << np.arange(len(IOU_THRESHOLDS), dtype=np.int16)) > 0
+    choices = np.zeros(len(order), np.int64)
+    choices[order] = chosen
+    return choices.reshape(2, -1)
+
+
+def _unpack(choices: np.ndarray, bits: np.ndarray, detection: np.ndarray, count: int) -> np.ndarray:
+    """[thresholds, detections]: whether one of the detection's pairs has that threshold's bit."""
+    threshold, pair = np.nonzero(bits[:, None] & choices)
+    flags = np.zeros((len(bits), count), bool)
+    flags[threshold, detection[pair]] = True
+    return flags
 
 
 def _quad_errors(quads: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

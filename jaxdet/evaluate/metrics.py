@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdet.evaluate.matching import Matches
+from jaxdet.evaluate.matching import Matches, Tally
 
 RECALLS = np.linspace(0, 1, 101)
 SCORE_THRESHOLDS = np.arange(5, 100) / 100
@@ -12,9 +12,9 @@ SCORE_THRESHOLDS = np.arange(5, 100) / 100
 
 def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
     """COCO's AP over all detections; the other figures count those of `min_score` or more, matched at IoU 0.5."""
-    average_precisions = {name: curves.mean(-1) for name, curves in precision_curves(matches).items()}
-    table = np.array(list(average_precisions.values()) or [np.zeros(1)])
-    confident = matches.scores >= min_score
+    by_class = _average_precisions(matches)
+    table = np.array(list(by_class.values()) or [np.zeros(1)])
+    confident = counted(matches, min_score)
     correct = confident & matches.hits[0]
 
     def mean_error(errors: np.ndarray | None) -> float | None:
@@ -27,8 +27,28 @@ def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
         "precision": round(float(correct.sum() / max(confident.sum(), 1)), 4),
         "corner_error_px": mean_error(matches.corner_errors),
         "centre_error_px": mean_error(matches.centre_errors),
-        "ap50_by_class": {name: round(float(row[0]), 4) for name, row in average_precisions.items()},
+        "ap50_by_class": {name: round(float(row[0]), 4) for name, row in by_class.items()},
     }
+
+
+def breakdown(matches: Matches) -> dict[str, dict[str, Any]]:
+    """The rest of the figures by class, and those by size. A class or a size with no label is left out."""
+    by_class = _average_precisions(matches)
+    counts = dict(zip(matches.class_names, matches.label_counts.sum(0).tolist(), strict=True))
+    sizes = {size: tally for size, tally in matches.by_size.items() if tally.label_counts.any()}
+    by_size = {size: np.mean(list(_average_precisions(matches, tally).values()), 0) for size, tally in sizes.items()}
+    return {
+        "ap50_95_by_class": {name: round(float(row.mean()), 4) for name, row in by_class.items()},
+        "labels_by_class": {name: counts[name] for name in by_class},
+        "ap50_by_size": {size: round(float(row[0]), 4) for size, row in by_size.items()},
+        "ap50_95_by_size": {size: round(float(row.mean()), 4) for size, row in by_size.items()},
+        "labels_by_size": {size: int(tally.label_counts.sum()) for size, tally in sizes.items()},
+    }
+
+
+def counted(matches: Matches, min_score: float) -> np.ndarray:
+    """Which detections score `min_score` or more, and are hits or false alarms at IoU 0.5."""
+    return (matches.scores >= min_score) & ~matches.ignored[0]
 
 
 def centre_errors(matches: Matches, min_score: float = 0.5) -> dict[str, float] | None:
@@ -42,15 +62,23 @@ def centre_errors(matches: Matches, min_score: float = 0.5) -> dict[str, float] 
     }
 
 
-def precision_curves(matches: Matches) -> dict[str, np.ndarray]:
-    """For each class that has labels, [IoU thresholds, RECALLS]: the best precision at that recall or beyond."""
+def precision_curves(matches: Matches, tally: Tally | None = None) -> dict[str, np.ndarray]:
+    """For each class that has labels, [IoU thresholds, RECALLS]: the best precision at that recall or beyond.
+
+    Of all objects, or of those of one of `matches.by_size`.
+    """
+    label_counts, hits, ignored = tally or Tally(matches.label_counts.sum(0), matches.hits, matches.ignored)
     curves = {}
-    for index, (name, count) in enumerate(zip(matches.class_names, matches.label_counts.sum(0), strict=True)):
-        if count:
-            curves[name] = np.array(
-                [_precision_curve(hits, count) for hits in matches.hits[:, matches.classes == index]]
-            )
+    for index in np.flatnonzero(label_counts):
+        own = np.flatnonzero(matches.classes == index)
+        rows = zip(hits.take(own, 1), ~ignored.take(own, 1), strict=True)
+        name, count = matches.class_names[index], label_counts[index]
+        curves[name] = np.array([_precision_curve(row[kept], count) for row, kept in rows])
     return dict(sorted(curves.items()))
+
+
+def _average_precisions(matches: Matches, tally: Tally | None = None) -> dict[str, np.ndarray]:
+    return {name: curves.mean(-1) for name, curves in precision_curves(matches, tally).items()}
 
 
 def _precision_curve(hits: np.ndarray, label_count: int) -> np.ndarray:
@@ -70,8 +98,9 @@ def best_threshold(matches: Matches) -> float:
     if not matches.hits[0].any():
         return 0.5
     label_count = matches.label_counts.sum()
-    kept = np.searchsorted(-matches.scores, -SCORE_THRESHOLDS, "right")
-    f1 = 2 * np.append(0, np.cumsum(matches.hits[0]))[kept] / (kept + label_count)
+    scores, hits = matches.scores[~matches.ignored[0]], matches.hits[0, ~matches.ignored[0]]
+    kept = np.searchsorted(-scores, -SCORE_THRESHOLDS, "right")
+    f1 = 2 * np.append(0, np.cumsum(hits))[kept] / (kept + label_count)
     peak, best = f1.argmax(), f1.max()
     if best == 0:
         return float(SCORE_THRESHOLDS[0])
@@ -84,7 +113,7 @@ def best_threshold(matches: Matches) -> float:
 
 def image_counts(matches: Matches, min_score: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each image, the labels found, the labels missed and the false alarms, at IoU 0.5."""
-    confident = matches.scores >= min_score
+    confident = counted(matches, min_score)
     found, false_alarms = (
         np.bincount(matches.images[confident & rows], minlength=len(matches.label_counts))
         for rows in (matches.hits[0], ~matches.hits[0])

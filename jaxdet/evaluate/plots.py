@@ -26,7 +26,7 @@ def line_chart(lines: Sequence[Line], x_label: str, *, fractions: bool = False, 
         axes.yaxis.set_minor_locator(NullLocator())
     if fractions:
         axes.set_ylim(-0.02, 1.02)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axes.dataLim.x1 > 1))
     axes.xaxis.set_major_formatter("{x:,.10g}")
     axes.yaxis.set_major_formatter("{x:.4g}")
     axes.set_xlabel(x_label, color="#64748b")

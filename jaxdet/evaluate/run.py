@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 from jaxdet.data.records import Dataset, Record
 from jaxdet.errors import JaxdetError, require
 from jaxdet.evaluate.matching import Matches, match
-from jaxdet.evaluate.metrics import centre_errors, summarise
+from jaxdet.evaluate.metrics import breakdown, centre_errors, summarise
 from jaxdet.geometry import Objects
 from jaxdet.infer.model import Model
 from jaxdet.nets.network import count_parameters
@@ -23,6 +23,8 @@ _TIMED_FRAMES, _TIMED_SECONDS = 50, 2.0
 
 
 class Evaluation(NamedTuple):
+    """It holds no pixels: records read theirs on demand."""
+
     records: Sequence[Record]
     detections: list[Objects]
     matches: Matches
@@ -45,18 +47,21 @@ def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
         dataclasses.replace(record, labels=dataclasses.replace(record.labels, classes=from_data[record.labels.classes]))
         for record in records
     ]
-    return Evaluation(records, detections, match([record.labels for record in records], detections, names))
+    labels, difficult = [record.labels for record in records], [record.difficult for record in records]
+    return Evaluation(records, detections, match(labels, detections, names, difficult))
 
 
 def figures(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     """The metrics at a score of 0.5 and at the model's own threshold, with its size and speed."""
     at_own = summarise(evaluation.matches, model.min_score)
     return summarise(evaluation.matches) | {
+        **breakdown(evaluation.matches),
         "centre_error_px_by_class": centre_errors(evaluation.matches),
         "min_score": model.min_score,
         "detection_probability_at_min_score": at_own["detection_probability"],
         "precision_at_min_score": at_own["precision"],
         "images": len(evaluation.records),
+        "difficult_labels": sum(int(r.difficult.sum()) for r in evaluation.records if r.difficult is not None),
         "parameters": count_parameters(model.variables),
         "frames_per_second": round(_frames_per_second(model, evaluation.records[0].read()), 1),
     }

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,11 @@ import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from jaxdet.evaluate.matching import PAIRS_PER_CHUNK, match
-from jaxdet.evaluate.metrics import best_threshold, image_counts, image_quality, summarise
+from jaxdet.data.records import Dataset, Record
+from jaxdet.evaluate.matching import match
+from jaxdet.evaluate.metrics import best_threshold, breakdown, image_counts, image_quality, summarise
+from jaxdet.evaluate.pairs import PAIRS_PER_CHUNK, overlapping_pairs
+from jaxdet.evaluate.run import evaluate
 from jaxdet.geometry import Objects
 
 NAMES = ("runway", "airport", "never labelled")
@@ -68,12 +72,16 @@ def naive_polygon_ap(labels, detections, index, threshold):
     return np.mean([max((p for r, p in points if r >= recall), default=0) for recall in np.linspace(0, 1, 101)])
 
 
-def coco_of(images):
+def coco_of(images, difficult=None):
+    """COCO ignores a label whose area is in no range, but for one detection only; so a difficult one is repeated."""
     annotations = []
     for image, objects in enumerate(images):
-        for (x0, y0, x1, y1), score, index in zip(objects.boxes.tolist(), objects.scores, objects.classes, strict=True):
-            row = {"id": len(annotations) + 1, "image_id": image, "category_id": int(index), "iscrowd": 0}
-            annotations.append(row | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": 1, "score": float(score)})
+        flags = [False] * objects.count if difficult is None else difficult[image]
+        rows = zip(objects.boxes.tolist(), objects.scores, objects.classes, flags, strict=True)
+        for (x0, y0, x1, y1), score, index, ignored in rows:
+            row = {"image_id": image, "category_id": int(index), "iscrowd": 0, "score": float(score)}
+            row |= {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": -1 if ignored else (x1 - x0) * (y1 - y0)}
+            annotations += [row | {"id": len(annotations) + 1 + copy} for copy in range(20 if ignored else 1)]
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image} for image in range(len(images))],
@@ -117,6 +125,70 @@ def test_box_ap_agrees_with_pycocotools_over_several_chunks():
     assert [figures["ap50_95"], figures["ap50"]] == pytest.approx(reference.stats[:2], abs=1e-4)
 
 
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_classes_sizes_and_difficult_labels_agree_with_pycocotools(share):
+    rng = np.random.default_rng(4)
+    scales = rng.choice([0.4, 0.8, 1.5, 2.4, 4], 40)  # two of them put a crowd on a boundary between sizes
+    labels, detections = (
+        [
+            scored(objects.quads * scale, objects.classes, objects.scores)
+            for objects, scale in zip(kind, scales, strict=True)
+        ]
+        for kind in scenes(4, images=40, most=10)
+    )
+    difficult = [rng.random(objects.count) < share for objects in labels]
+    reference = COCOeval(coco_of(labels, difficult), coco_of(detections), "bbox")
+    reference.evaluate()
+    reference.accumulate()
+    table = reference.eval["precision"][:, :, :2, :, -1].mean(1)  # [thresholds, classes, all sizes and each]
+    assert (table >= 0).all()
+    matches = match(labels, without_quads(detections), NAMES, difficult)
+    figures = summarise(matches) | breakdown(matches)
+    for key, expected in ("ap50", table[0]), ("ap50_95", table.mean(0)):
+        assert figures[key] == pytest.approx(expected[:, 0].mean(), abs=1e-4)
+        assert [figures[f"{key}_by_class"][name] for name in NAMES[:2]] == pytest.approx(expected[:, 0], abs=1e-4)
+        by_size = dict(zip(("small", "medium", "large"), expected[:, 1:].mean(0), strict=True))
+        assert figures[f"{key}_by_size"] == pytest.approx(by_size, abs=1e-4)
+    for key in "labels_by_class", "labels_by_size":
+        assert sum(figures[key].values()) == sum((~flags).sum() for flags in difficult)
+
+
+def test_difficult_labels_count_neither_way():
+    plain = match([squares([0, 50])], [squares([0, 300], [0.8, 0.6])], NAMES)
+    labels = [squares([0, 50, 100, 200]), Objects.from_quads(TRAPEZOID, [1])]
+    detections = [squares([0, 300, 100, 101], [0.8, 0.6, 0.9, 0.7]), scored(TRAPEZOID + 9, [1], [0.9])]
+    matches = match(labels, detections, NAMES, [np.array([False, False, True, True]), np.array([True])])
+    assert summarise(matches) == summarise(plain) and breakdown(matches) == breakdown(plain)
+    assert best_threshold(matches) == best_threshold(plain)
+    np.testing.assert_array_equal(image_counts(matches, 0.5), [[1, 0], [1, 0], [1, 0]])
+
+
+def test_a_records_difficult_flags_reach_the_matching():
+    model = SimpleNamespace(class_names=NAMES, stream=lambda *_, **__: [(None, squares([0]))])
+    record = Record("a.png", (20, 70), squares([0, 50]), read=None, difficult=np.array([False, True]))
+    assert summarise(evaluate(model, Dataset("voc", NAMES, "box", {"val": [record]})).matches)["ap50"] == 1
+
+
+def test_a_quad_is_sized_by_its_own_area_and_a_boundary_counts_on_both_sides():
+    diamond, square = [[20, 0], [40, 20], [20, 40], [0, 20]], [[50, 0], [82, 0], [82, 32], [50, 32]]
+    labels = [Objects.from_quads([diamond, square], [0, 0])]
+    assert breakdown(match(labels, labels, NAMES))["labels_by_size"] == {"small": 2, "medium": 1}
+    assert breakdown(match(labels, without_quads(labels), NAMES))["labels_by_size"] == {"small": 1, "medium": 2}
+
+
+def test_the_search_along_x_loses_no_pair():
+    rng = np.random.default_rng(0)
+    starts, groups = rng.uniform(-300, 300, (2, 300, 2)) * [1, 0.05], rng.integers(0, 3, (2, 300))
+    a, b = np.concatenate([starts, starts + 2 ** rng.uniform(3, 7, starts.shape)], -1).astype(np.float32)
+    p, q = shapely.box(*a.T)[:, None], shapely.box(*b.T)
+    shared = shapely.area(shapely.intersection(p, q))
+    expected = np.argwhere(
+        (shared >= 0.1 * (shapely.area(p) + shapely.area(q) - shared)) & (groups[0, :, None] == groups[1])
+    )
+    rows, columns, _ = overlapping_pairs(a, groups[0], b, groups[1], 0.1)
+    assert len(expected) > 500 and sorted(map(list, zip(rows, columns, strict=True))) == expected.tolist()
+
+
 @pytest.mark.skipif(not SCORER.exists(), reason="the independent scorer is not beside this checkout")
 @pytest.mark.parametrize("shape", ["box", "quad"])
 def test_every_figure_agrees_with_the_independent_scorer(tmp_path, shape):
@@ -138,7 +210,7 @@ def test_an_iou_equal_to_a_threshold_reaches_it():
 )
 def test_empty_sets_score_zero(labels, detections):
     matches = match(labels, detections, NAMES)
-    figures = json.loads(json.dumps(summarise(matches), allow_nan=False))
+    figures = json.loads(json.dumps(summarise(matches) | breakdown(matches), allow_nan=False))
     assert [figures[key] for key in ("ap50", "ap50_95", "detection_probability", "precision")] == [0, 0, 0, 0]
     assert figures["corner_error_px"] is None
     assert best_threshold(matches) == 0.5

@@ -1,11 +1,14 @@
 import dataclasses
+import io
+import tracemalloc
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from jaxdet.data.records import Record
-from jaxdet.evaluate.examples import best_and_worst
+from jaxdet.evaluate.examples import JPEG_BYTES, best_and_worst, pictures
 from jaxdet.evaluate.matching import match
 from jaxdet.evaluate.metrics import summarise
 from jaxdet.evaluate.report import write_report
@@ -99,3 +102,53 @@ def test_examples_are_the_extremes_but_not_neighbours_or_empty_images():
     best, worst = best_and_worst(matches, 0.5)
     assert best == [0, 15, 30, 45]
     assert worst == [60, 66, 72, 78, 84, 54]
+
+
+def test_sizes_and_anchors_are_reported(tmp_path):
+    labels = [LABEL, Objects.from_quads(QUAD * 9, [0])]
+    plain = report(tmp_path, labels, [LABEL, NOTHING])
+    assert "Small, up to 32² px11.0001.000Large, from 96² px10.0000.000" in plain.text
+    page = report(tmp_path, labels, [LABEL, NOTHING], anchor_fit={"AFK-MC²": [0.4, 0.6, 0.7], "<k-means>": [0.4]})
+    assert "Anchors" not in plain.text and "best anchorAFK-MC²<k-means>" in page.text
+
+
+def views(image, labels, detections, difficult=None):
+    record = Record("a.png", image.shape[:2], labels, lambda: image, difficult)
+    files, extent = pictures(record, detections, match([labels], [detections], ["a"], [difficult]), 0, 0.5)
+    assert all(len(file) <= JPEG_BYTES for file in files)
+    return [np.asarray(Image.open(io.BytesIO(file))).astype(int) for file in files], extent
+
+
+def cyan(picture):
+    return picture[..., 1:].min(-1) - picture[..., 0] > 80
+
+
+def test_a_tiny_object_in_a_huge_image_is_shown_in_a_part_of_it():
+    image = np.zeros((4000, 5000, 3), np.uint8)
+    image[3030:3045, 4044:4062, 0] = 255
+    tracemalloc.start()
+    (wide, close), (width, _) = views(image, Objects.from_quads(QUAD + np.array([4000, 3000]), [0]), NOTHING)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert width < 1000 and peak < image.nbytes / 2
+    for picture, least in (wide, 10), (close, 70):
+        outline, red = (np.argwhere(mask) for mask in (cyan(picture), picture[..., 0] - picture[..., 1] > 128))
+        assert np.ptp(outline[:, 1]) >= least
+        np.testing.assert_allclose([outline.min(0), outline.max(0)], [red.min(0), red.max(0)], atol=3)
+
+
+def test_large_objects_are_shown_in_the_whole_image():
+    assert views(np.zeros((900, 1200, 3), np.uint8), Objects.from_quads(QUAD * 9, [0]), NOTHING)[1] == (1200, 900)
+
+
+def test_a_crowd_is_not_hidden_by_its_outlines():
+    origins = np.mgrid[0:1900:30, 0:1900:30].reshape(2, -1).T
+    labels = Objects.from_quads(QUAD + origins[:, None], np.zeros(len(origins)))
+    (wide, _), _ = views(np.zeros((2000, 2000, 3), np.uint8), labels, labels.take(slice(0, None, 2)))
+    assert 0.02 < (wide.max(-1) > 100).mean() < 0.25
+
+
+def test_a_difficult_label_is_not_shown_as_missed():
+    labels = Objects.from_quads([QUAD - 30, QUAD + 30], [0, 0])
+    (wide, close), _ = views(GREY, labels, NOTHING, np.array([True, False]))
+    assert cyan(close).any() and not cyan(wide)[:150].any()
