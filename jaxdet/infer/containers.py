@@ -47,7 +47,8 @@ def read_container(path: Path) -> Container:
 
 
 def _mp4(file: IO[bytes], size: int) -> Container:
-    cut, scale, durations = False, 0, []
+    cut, scale = False, 0
+    durations: list[int] = []
     for name, start, end in _boxes(file, 0, size):
         cut |= end > size and name in (b"moov", b"moof", b"mdat")  # phones append data that is no box
         if name in (b"mvhd", b"tkhd"):

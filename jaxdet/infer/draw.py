@@ -55,7 +55,7 @@ def draw(
     if captions:
         occupied = extents[shown] + (thickness + 1) * np.array([-1, -1, 1, 1])
         for index, (row, ink) in enumerate(zip(shown, colours, strict=True)):
-            title = class_names[classes[row]] if titles is None else titles[row]
+            title = class_names[classes[row]] if titles is None else titles[int(row)]
             tag = _caption(f"{title} {scores[row]:.2f}", ink, max(12, round(scale / 60)))
             tag = tag[: size[1], : size[0]]
             x0, y0, x1, y1 = place = _free_place(np.array(tag.shape[1::-1]), occupied[index], occupied, size)

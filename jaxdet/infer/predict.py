@@ -41,10 +41,12 @@ def predict_files(
         require(count == 1, f"{path}: two videos would be drawn there; rename one")
     outcome = Outcome()
 
-    def lines(report_track: Callable[[Row], None]) -> Generator[Row, None, None]:
+    def lines() -> Generator[Row, None, None]:
         yield from predict_images(model, root, images, drawn if pictures else None, min_score, outcome.errors)
-        for path in videos:
-            yield from video_lines(path, path.relative_to(root).as_posix(), report_track)
+        if videos:
+            with _json_list(_partial(tracks)) as report_track:
+                for path in videos:
+                    yield from video_lines(path, path.relative_to(root).as_posix(), report_track)
 
     def video_lines(path: Path, name: str, report_track: Callable[[Row], None]) -> Iterator[Row]:
         try:
@@ -60,11 +62,7 @@ def predict_files(
         outcome.errors += [video.error] if video.error else []
 
     out.mkdir(parents=True, exist_ok=True)
-    with (
-        _partial(results).open("w") as file,
-        _json_list(_partial(tracks)) if videos else contextlib.nullcontext([].append) as report_track,
-        contextlib.closing(lines(report_track)) as all_lines,
-    ):
+    with _partial(results).open("w") as file, contextlib.closing(lines()) as all_lines:
         for line in all_lines:
             file.write(json.dumps(line) + "\n")
             outcome.images += "frame" not in line

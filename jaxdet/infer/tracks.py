@@ -63,7 +63,7 @@ def vote(tracks: Sequence[Track], seen: Sequence[tuple[Track, int, float]], tail
     claims = related & (shares_inside(np.array([track.box for track, _, _ in seen]), boxes) > _INSIDE)
     alone = claims.sum(1) == 1
     claims[~alone] &= ~claims[alone].any(0)  # an aircraft whose own tail is in plain view claims no second one
-    for row in np.flatnonzero(claims.sum(1) == 1):
+    for row in np.flatnonzero(claims.sum(1) == 1).tolist():
         (tail, index, score), whole = seen[row], aircraft[claims[row].argmax()]
         tail.owner_votes[whole.id] += score
         if max(aircraft, key=lambda other: tail.owner_votes.get(other.id, 0)) is whole:
