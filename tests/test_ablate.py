@@ -106,7 +106,7 @@ def test_shipped_grids_are_valid_and_found_by_name(name, capsys):
         (REAL + "[base]\nminutes = nan", "minutes must be a number"),
         (REAL + "[base]\ndecode.vote = 'no'", "true or false"),
         (REAL + "[base]\nsize = [64]", r"size must be \[a whole number, a whole number\]"),
-        (REAL + "[axes]\nmodel.shape = ['quad', 'box']\nmodel.anchors = ['sheared']", "needs model.shape.*'box'"),
+        (REAL + "[axes]\nmodel.shape = ['quad', 'box']\nmodel.anchors = ['sheared']", "needs quads.*'box'"),
         (REAL + "[base]\ndata = 'nowhere'", "no such file or folder: 'nowhere'"),
         (REAL + "[base]\ninit = '.'", "holds no model"),
         (REAL + "[axes]\nsteps = 3", "needs a list"),

@@ -2,37 +2,51 @@
 
 import functools
 import itertools
+import math
+import threading
 from collections.abc import Sequence
 
+import cachetools
 import jax
 import numpy as np
 
 from jaxdet.data.augment import AugmentConfig, Sample, compose
-from jaxdet.data.letterbox import Size, fit, fitted_labels
+from jaxdet.data.framing import Framing
 from jaxdet.data.records import Record
 
 _CACHE_BYTES = 1 << 30
-_RECENT = 128  # few enough records to be in the cache still, however large the data
+_RECENT = 128  # records that a mosaic draws on, or fewer if they would not all be in the cache still
 
 
 class Samples:
-    """Sample i depends on the seed and i alone, so threads, devices and restarts cannot change the stream."""
+    """Sample i depends on the seed and i alone, so threads, devices and restarts cannot change the stream.
 
-    def __init__(self, records: Sequence[Record], canvas: Size, augment: AugmentConfig, seed: int) -> None:
-        self.records, self.canvas, self.augment, self.seed = records, canvas, augment, seed
-        most = max(1, *(len(record.labels.valid) for record in records))
+    `boxes` says that the labels are boxes, whose corners are not points of their objects.
+    """
+
+    def __init__(
+        self, records: Sequence[Record], framing: Framing, augment: AugmentConfig, seed: int, boxes: bool = False
+    ) -> None:
+        self.records, self.framing, self.augment, self.seed, self.boxes = records, framing, augment, seed, boxes
+        most = max(1, framing.crowd(records, framing.sample_size))
         # Every tile has room for its labels, unless they are so many that a tile shows only a part of them.
         self.capacity = min(most * max(augment.mosaic, 1) ** 2, max(2 * most, 32))
-        self._fitted = functools.lru_cache(_CACHE_BYTES // (3 * canvas[0] * canvas[1]))(self._read)
+        areas = np.array([math.prod(framing.size(record)) for record in records])
+        # A large image is decoded once for as many samples as it has canvases.
+        self._turns = max(1, int(areas.mean() / math.prod(framing.canvas)))
+        self._recent = int(np.clip(_CACHE_BYTES / 2 / (3 * areas.mean()), 1, _RECENT))
+        cache: cachetools.LRUCache = cachetools.LRUCache(max(_CACHE_BYTES, 6 * areas.max()), lambda x: x[0].nbytes)
+        self._resized = cachetools.cached(cache, condition=threading.Condition())(self._read)
         self._order = functools.lru_cache(2)(self._shuffle)
 
     def __getitem__(self, index: int) -> Sample:
         """Each epoch starts one sample from every record; a mosaic adds some of those shortly before it."""
         rng = np.random.default_rng([self.seed, 0, index])
-        epoch, place = divmod(index, len(self.records))
-        steps_back = itertools.chain([0], (int(rng.integers(_RECENT)) for _ in itertools.count()))
-        chosen = (int(self._order(epoch)[(place - back) % len(self.records)]) for back in steps_back)
-        return compose(map(self._fitted, chosen), self.canvas, self.capacity, self.augment, rng)
+        epoch, place = divmod(index // self._turns, len(self.records))
+        steps_back = itertools.chain([index % self._turns], (rng.integers(self._recent) for _ in itertools.count()))
+        places = ((place - back % self._recent) % len(self.records) for back in steps_back)
+        sources = (self._resized(int(self._order(epoch)[place])) for place in places)
+        return compose(sources, self.framing.sample_size, self.capacity, self.augment, rng, self.boxes)
 
     def batch(self, indices: np.ndarray) -> Sample:
         """The samples stacked in the shape of `indices`."""
@@ -40,8 +54,7 @@ class Samples:
         return jax.tree.map(lambda *rows: np.stack(rows).reshape(*indices.shape, *rows[0].shape), *samples)
 
     def _read(self, index: int) -> Sample:
-        record = self.records[index]
-        return fit(record.read(), self.canvas), fitted_labels(record, self.canvas)
+        return self.framing.image(self.records[index]), self.framing.labels(self.records[index])
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.records))

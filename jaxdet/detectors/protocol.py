@@ -18,6 +18,14 @@ class LossDetails(NamedTuple):
 class Detector(Protocol):
     """A hashable description whose methods are pure functions. Images are RGB, [B, H, W, 3] from 0 to 255."""
 
+    @property
+    def backbone_layers(self) -> frozenset[str]:
+        """The names, among the variables, of the layers that a frozen stage holds still."""
+
+    @property
+    def part_of(self) -> tuple[tuple[int, int], ...]:
+        """Pairs of classes of which the first lies inside the second."""
+
     def init(self, key: Array) -> Variables:
         """Random variables."""
 

@@ -1,11 +1,12 @@
 """Boxes, quads, IoU, NMS and anchors, as pure functions."""
 
-from jaxdet.geometry.anchors import cluster_anchors, quad_anchors, size_iou
+from jaxdet.geometry.anchors import anchor_fit, cluster_anchors, quad_anchors
 from jaxdet.geometry.boxes import (
     box_area,
     box_giou,
     box_iou,
     box_to_quad,
+    paired_box_ciou,
     paired_box_giou,
     paired_box_intersection,
     paired_box_iou,
@@ -16,11 +17,13 @@ from jaxdet.geometry.monte_carlo import monte_carlo_iou
 from jaxdet.geometry.nms import box_nms, quad_nms
 from jaxdet.geometry.objects import Objects
 from jaxdet.geometry.quads import paired_quad_intersection, paired_quad_iou, quad_area, quad_iou, signed_quad_area
+from jaxdet.geometry.seeding import size_iou
 from jaxdet.geometry.topology import find_parts, inside_wholes
 
 __all__ = [
     "Objects",
     "align_corners",
+    "anchor_fit",
     "box_area",
     "box_giou",
     "box_iou",
@@ -31,6 +34,7 @@ __all__ = [
     "find_parts",
     "inside_wholes",
     "monte_carlo_iou",
+    "paired_box_ciou",
     "paired_box_giou",
     "paired_box_intersection",
     "paired_box_iou",

@@ -3,28 +3,28 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxdet.geometry.seeding import SEEDINGS, Seeding, size_iou
+
 _MAX_ITERATIONS = 1000
 _SHEAR = np.tan(np.radians(15))
 _MAX_TAPER = 0.8  # the share of its width that a trapezoid's top may lose
 
 
-def size_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """[N, 2], [M, 2] -> [N, M]: the IoU of boxes of these positive widths and heights that share a centre."""
-    intersection = np.minimum.outer(a[:, 0], b[:, 0]) * np.minimum.outer(a[:, 1], b[:, 1])
-    return intersection / (np.add.outer(a.prod(1), b.prod(1)) - intersection)
-
-
-def cluster_anchors(sizes: ArrayLike, k: int, seed: int = 0) -> np.ndarray:
+def cluster_anchors(sizes: ArrayLike, k: int, seed: int = 0, seeding: Seeding = "uniform") -> np.ndarray:
     """[N, 2] widths and heights -> [k, 2], smallest area first, by k-means on the distance 1 − IoU.
 
     Sizes without area are ignored. With fewer than `k` distinct sizes, anchors repeat.
     """
-    sizes = _as_sizes(sizes)
-    sizes = sizes[(np.isfinite(sizes) & (sizes > 0)).all(1)]
+    sizes = _with_area(sizes)
     if k < 1 or not len(sizes):
         raise ValueError(f"cannot cluster {k} anchors from {len(sizes)} sizes with an area")
-    centres = _k_means(sizes, _uniform_seeds(sizes, k, np.random.default_rng(seed)))
+    centres = _k_means(sizes, SEEDINGS[seeding](sizes, k, np.random.default_rng(seed)))
     return centres[np.argsort(centres.prod(1), kind="stable")].astype(np.float32)
+
+
+def anchor_fit(sizes: ArrayLike, anchors: ArrayLike) -> float:
+    """The mean IoU of the sizes with the anchors that fit them best."""
+    return float(size_iou(_with_area(sizes), _as_sizes(anchors)).max(1).mean())
 
 
 def quad_anchors(sizes: ArrayLike) -> np.ndarray:
@@ -48,9 +48,9 @@ def _as_sizes(sizes: ArrayLike) -> np.ndarray:
     return array.reshape(-1, 2)
 
 
-def _uniform_seeds(sizes: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """[k, 2]: sizes drawn at random, distinct as long as there are enough."""
-    return np.resize(rng.permutation(np.unique(sizes, axis=0)), (k, 2))
+def _with_area(sizes: ArrayLike) -> np.ndarray:
+    sizes = _as_sizes(sizes)
+    return sizes[(np.isfinite(sizes) & (sizes > 0)).all(1)]
 
 
 def _k_means(sizes: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -31,6 +31,17 @@ def paired_box_giou(a: ArrayLike, b: ArrayLike) -> jax.Array:
     return ratio(intersection, union) - ratio(enclosing - union, enclosing)
 
 
+def paired_box_ciou(a: ArrayLike, b: ArrayLike) -> jax.Array:
+    """[..., 4], [..., 4] -> [...], broadcasting: IoU less penalties for the centres' distance and for unlike shapes."""
+    a, b = jnp.broadcast_arrays(as_boxes(a), as_boxes(b))
+    iou = paired_box_iou(a, b)
+    gap = (a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2
+    span = jnp.maximum(a[..., 2:], b[..., 2:]) - jnp.minimum(a[..., :2], b[..., :2])
+    unlike = (2 / jnp.pi * (_diagonal_angle(a) - _diagonal_angle(b))) ** 2
+    weight = jax.lax.stop_gradient(ratio(unlike, 1 - iou + unlike))
+    return iou - ratio((gap**2).sum(-1), (span**2).sum(-1)) - weight * unlike
+
+
 def box_iou(a: ArrayLike, b: ArrayLike) -> jax.Array:
     """[N, 4], [M, 4] -> [N, M]."""
     return paired_box_iou(as_boxes(a, listed=True)[:, None], as_boxes(b, listed=True)[None])
@@ -56,6 +67,11 @@ def quad_to_box(quads: ArrayLike) -> jax.Array:
 def _area_between(low: jax.Array, high: jax.Array) -> jax.Array:
     size = jnp.maximum(high - low, 0)
     return size[..., 0] * size[..., 1]
+
+
+def _diagonal_angle(boxes: jax.Array) -> jax.Array:
+    size = jnp.maximum(boxes[..., 2:] - boxes[..., :2], 1e-6)
+    return jnp.arctan2(size[..., 0], size[..., 1])
 
 
 def _intersection_and_union(a: ArrayLike, b: ArrayLike) -> tuple[jax.Array, jax.Array]:

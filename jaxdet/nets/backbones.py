@@ -10,6 +10,7 @@ from jaxdet.nets.resnet import RESNETS
 
 BACKBONES: dict[str, Callable[[Builder, Node], list[Node]]] = {
     "compact": compact.backbone,
+    "fine": compact.fine_backbone,
     "darknet49": darknet49,
     "darknet53": darknet53,
     "cspdarknet53": cspdarknet53,

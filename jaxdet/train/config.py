@@ -26,7 +26,13 @@ class OptimiserConfig:
     weight_decay: float = 0.05
     """Of kernels. Decoupled, except under SGD."""
     schedule: Literal["linear", "cosine", "steps"] = "linear"
-    """How the rate falls over the run; "steps" divides it by ten at a half and at two thirds."""
+    """How the rate falls over the run; "steps" divides it by ten at each of the drops."""
+    drops: tuple[float, ...] = (1 / 2, 2 / 3)
+    """As shares of the run."""
+    frozen: float = 0.0
+    """The share of the run for which a backbone from --pretrained or --init is frozen. A random one never is."""
+    pretrained_rate: float = 0.1
+    """The learning rate of a --pretrained backbone, as a share of the rest's."""
     warmup_steps: int = 50
     """Or a fifth of the run, if that is shorter."""
     average: bool = True
@@ -40,6 +46,12 @@ class OptimiserConfig:
         require(0 <= self.momentum < 1, "optimiser.momentum must be from 0 to below 1")
         require(self.weight_decay >= 0, "optimiser.weight_decay must not be negative")
         require(self.warmup_steps >= 0, "optimiser.warmup_steps must not be negative")
+        for name, shares in (
+            ("drops", self.drops),
+            ("frozen", [self.frozen]),
+            ("pretrained_rate", [self.pretrained_rate]),
+        ):
+            require(all(0 <= share <= 1 for share in shares), f"optimiser.{name} must be from 0 to 1")
         require(self.batch >= 1, "optimiser.batch must be at least 1")
 
 
@@ -68,8 +80,14 @@ class TrainConfig:
     seed: int = 0
     init: Path | None = None
     """Start from this model's network, anchors and weights, in place of --model.* and random weights."""
+    pretrained: str | None = None
+    """Start from this backbone, in place of --model.backbone: a name on the Hugging Face hub, or a folder."""
     size: tuple[int, int] | None = None
     """The network's input height and width. If not given, from the sizes of the images and their objects."""
+    tiles: Literal["auto", "on", "off"] = "auto"
+    """Train on crops and predict by tiles; "auto" does so if shrinking whole images would lose their objects."""
+    crop: int | None = None
+    """The side of a training sample, unless objects need more. If not given, samples have the input's size."""
     batch: int | None = None
     """Images per step, over all devices."""
     device_batch: int | None = None
@@ -99,9 +117,11 @@ class TrainConfig:
             require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
         require(0 <= self.seed < 2**32, "seed must be from 0 to 4294967295")
         require(self.checkpoint_seconds >= 0, "checkpoint_seconds must not be negative")
+        require(self.init is None or self.pretrained is None, "give init or pretrained, not both")
+        sides = [*(self.size or ()), *([] if self.crop is None else [self.crop])]
         require(
-            all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in self.size or ()),
-            f"size must be multiples of {SIDE_MULTIPLE}, up to {_MAX_SIDE}",
+            all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in sides),
+            f"size and crop must be multiples of {SIDE_MULTIPLE}, up to {_MAX_SIDE}",
         )
 
     @property
@@ -109,6 +129,12 @@ class TrainConfig:
         """The steps and the seconds at which training ends; one may be infinite."""
         minutes = self.minutes or (math.inf if self.steps else DEFAULT_MINUTES)
         return self.steps or math.inf, 60 * minutes
+
+    def backbone_rate(self, progress: float) -> float:
+        """The backbone's share of the learning rate when this share of the run is done."""
+        if (self.init or self.pretrained) and progress < self.optimiser.frozen:
+            return 0.0
+        return self.optimiser.pretrained_rate if self.pretrained else 1.0
 
     def to_json(self) -> dict[str, Any]:
         """With absolute paths, and with the default time limit written out."""

@@ -35,7 +35,7 @@ class Loop:
     """Advances `state` and `position`. `started` is when this start's time began to count, by the monotonic clock."""
 
     config: TrainConfig
-    step: Step
+    step_at: Callable[[float], Step]  # for the share of the run that is done
     state: TrainState
     position: Position
     feed: Feed
@@ -105,9 +105,10 @@ class Loop:
         """Take the steps, and return their row of the log."""
         began, wait, losses = time.monotonic(), DataWait(), []
         for ahead in range(steps):
-            rate = learning_rate(self.config.optimiser, self.position.step + ahead, self._progress(ahead))
+            progress = self._progress(ahead)
+            rate = learning_rate(self.config.optimiser, self.position.step + ahead, progress)
             images, labels = self.feed.ready.popleft()
-            self.state, terms = self.step(self.state, images, labels, np.float32(rate))
+            self.state, terms = self.step_at(progress)(self.state, images, labels, np.float32(rate))
             losses.append(terms)
             with wait.loading(terms):  # two at most for each that is used, until there are enough for a round
                 self.feed.fill(min(len(self.feed.ready) + 2, self._steps_in(_ROUND_SECONDS)))

@@ -46,6 +46,6 @@ def learning_rate(config: OptimiserConfig, step: int, progress: float) -> float:
         case "cosine":
             share = (1 + math.cos(math.pi * progress)) / 2
         case "steps":
-            share = 0.1 ** ((progress >= 1 / 2) + (progress >= 2 / 3))
+            share = 0.1 ** sum(progress >= drop for drop in config.drops)
     warmth = max((step + 1) / (config.warmup_steps + 1), progress / _LONGEST_WARMUP)
     return config.learning_rate * min(1, warmth) * max(share, _FINAL_RATE)

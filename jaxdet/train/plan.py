@@ -2,55 +2,71 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import jax
 
-from jaxdet.data.letterbox import Size, choose_canvas, fitted_labels
-from jaxdet.data.records import Dataset
+from jaxdet.data.framing import Framing, choose_canvas, choose_zoom, needs_tiles
+from jaxdet.data.records import Dataset, Record
 from jaxdet.detectors.yolo import Yolo, build_yolo
 from jaxdet.detectors.yolo.finetune import adapt
+from jaxdet.errors import require
 from jaxdet.infer.saved import load
+from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
+from jaxdet.nets.pretrained import read_pretrained
 from jaxdet.train.config import TrainConfig
 
-_CPU_CANVAS = {"object_side": 24, "max_side": 640}
-_ACCELERATOR_CANVAS = {"object_side": 32, "max_side": 1280}
+_CPU_CANVAS, _ACCELERATOR_CANVAS = (24, 640), (32, 1280)  # pixels for a small object, and for the longer side at most
+_LEAST_OVERLAP = 64  # an object needs its surroundings too
 
 
 @dataclass(frozen=True)
 class Plan:
     detector: Yolo
-    canvas: Size
+    framing: Framing
+    overlap: int  # of tiles, if the framing has a zoom
     bits: int
 
+    @property
+    def tiling(self) -> Tiling | None:
+        return None if self.framing.zoom is None else Tiling(self.framing.zoom, self.overlap)
+
     def to_json(self) -> dict[str, Any]:
-        return {"canvas": self.canvas, "bits": self.bits, "detector": self.detector.to_json()}
+        return vars(self.framing) | {"overlap": self.overlap, "bits": self.bits, "detector": self.detector.to_json()}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        height, width = fields["canvas"]
-        return cls(Yolo.from_json(fields["detector"]), (height, width), fields["bits"])
+        framing = Framing(tuple(fields["canvas"]), fields["zoom"], fields["crop"] and tuple(fields["crop"]))
+        return cls(Yolo.from_json(fields["detector"]), framing, fields["overlap"], fields["bits"])
 
 
 def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
     records = dataset.splits["train"]
-    limits = _CPU_CANVAS if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
-    canvas = config.size or choose_canvas(records, **limits)
-    labels = [fitted_labels(record, canvas) for record in records]
+    framing = _framing(config, records)
     model = dataclasses.replace(config.model, shape=dataset.shape) if config.model.shape == "auto" else config.model
-    detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode)
+    if config.pretrained is not None:
+        require(model.scale in (None, 1), "a pretrained backbone has its own widths, so model.scale must be 1")
+        model = dataclasses.replace(model, backbone=read_pretrained(config.pretrained).backbone)
+    labels = [framing.labels(record) for record in records]
+    crowd = framing.crowd(records, framing.canvas)
+    detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode, crowd=crowd)
     if config.init is not None:
         detector, _ = _adapted(config, detector, dataset)
-    return Plan(detector, canvas, 8 * records[0].read().itemsize)
+    overlap = min(max(round(1.25 * framing.largest_object(records)), _LEAST_OVERLAP), min(framing.canvas) // 2)
+    return Plan(detector, framing, overlap, 8 * records[0].read().itemsize)
 
 
 def initial_variables(config: TrainConfig, plan: Plan, dataset: Dataset) -> Variables:
     if config.init is not None:
         return _adapted(config, plan.detector, dataset)[1]
     # This generator compiles several times faster than the default one.
-    return jax.jit(plan.detector.init)(jax.random.key(config.seed, impl="unsafe_rbg"))
+    variables = jax.jit(plan.detector.init)(jax.random.key(config.seed, impl="unsafe_rbg"))
+    if config.pretrained is None:
+        return variables
+    return read_pretrained(config.pretrained).into(plan.detector.graph, variables)
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -69,6 +85,14 @@ def _adapted(config: TrainConfig, fresh: Yolo, dataset: Dataset) -> tuple[Yolo, 
     assert isinstance(source.detector, Yolo)
     known = [source.class_names.index(name) if name in source.class_names else None for name in dataset.class_names]
     trained, variables = adapt(source.detector, source.variables, known)
-    return dataclasses.replace(
-        fresh, graph=trained.graph, refiner=trained.refiner, shape=trained.shape, anchors=trained.anchors
-    ), variables
+    kept = {name: getattr(trained, name) for name in ("graph", "refiner", "shape", "anchors", "backbone_end")}
+    return dataclasses.replace(fresh, **kept), variables
+
+
+def _framing(config: TrainConfig, records: Sequence[Record]) -> Framing:
+    object_side, max_side = _CPU_CANVAS if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
+    canvas = config.size or choose_canvas(records, object_side, max_side)
+    tiled = Framing(canvas, choose_zoom(records, canvas, object_side))
+    tiles = needs_tiles(records, tiled) if config.tiles == "auto" else config.tiles == "on"
+    framing = tiled if tiles else Framing(canvas)
+    return framing.cropped(records, config.crop) if config.crop else framing

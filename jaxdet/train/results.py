@@ -5,7 +5,9 @@ from typing import Any
 
 import jax
 
+from jaxdet.data.framing import Framing
 from jaxdet.data.records import Dataset
+from jaxdet.detectors.yolo.build import anchor_fits
 from jaxdet.evaluate.metrics import best_threshold, summarise
 from jaxdet.evaluate.run import Evaluation, evaluate, failing_together, figures
 from jaxdet.infer import saved
@@ -18,13 +20,16 @@ from jaxdet.train.plan import Plan
 from jaxdet.train.position import Position
 from jaxdet.train.step import TrainState
 
+_ANCHORS_PLOTTED = 15
+
 
 def validate(
     config: TrainConfig, plan: Plan, dataset: Dataset, state: TrainState, position: Position
 ) -> dict[str, float]:
     """Save the model as the last, and as the best if it is. Returns its row of the log."""
     variables = jax.device_get(state.average)
-    model = Model(plan.detector, variables, dataset.class_names, plan.canvas, bits=plan.bits, config=config.to_json())
+    inputs: dict[str, Any] = {"canvas": plan.framing.canvas, "bits": plan.bits, "tiling": plan.tiling}
+    model = Model(plan.detector, variables, dataset.class_names, **inputs, config=config.to_json())
     matches = evaluate(model, dataset).matches
     scores = summarise(matches)
     model = dataclasses.replace(model, min_score=best_threshold(matches))
@@ -47,11 +52,13 @@ def conclude(config: TrainConfig, dataset: Dataset, position: Position, resumed_
         "synthetic": dataset.format == "simulated",
     }
     on_leader(write_json, config.out / "metrics.json", metrics)
-    on_leader(_write_report, config, model, evaluation, metrics)
+    on_leader(_write_report, config, dataset, model, evaluation, metrics)
     return metrics
 
 
-def _write_report(config: TrainConfig, model: Model, evaluation: Evaluation, metrics: dict[str, Any]) -> None:
+def _write_report(
+    config: TrainConfig, dataset: Dataset, model: Model, evaluation: Evaluation, metrics: dict[str, Any]
+) -> None:
     from jaxdet.evaluate.report import write_report  # its plotting library would delay the first step
 
     write_report(
@@ -63,5 +70,13 @@ def _write_report(config: TrainConfig, model: Model, evaluation: Evaluation, met
         class_names=model.class_names,
         min_score=model.min_score,
         synthetic=metrics["synthetic"],
+        anchor_fit=_anchor_fits(config, dataset, model),
         **evaluation._asdict(),
     )
+
+
+def _anchor_fits(config: TrainConfig, dataset: Dataset, model: Model) -> dict[str, list[float]] | None:
+    if config.model.anchors == "ladder" or config.init:
+        return None
+    framing = Framing(model.canvas, model.tiling.zoom if model.tiling else None)
+    return anchor_fits([framing.labels(record) for record in dataset.splits["train"]], _ANCHORS_PLOTTED)

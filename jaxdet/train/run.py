@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxdet.data.formats import read_dataset
-from jaxdet.data.letterbox import tiny_share
 from jaxdet.data.loader import Samples
 from jaxdet.data.records import Dataset
 from jaxdet.data.splits import with_validation
@@ -77,10 +76,11 @@ def _make_loop(config: TrainConfig, dataset: Dataset, started: float) -> Loop:
         start = _find_start(config, dataset)
     log, mesh = Log(config.out), devices.all_devices()
     on_leader(_record, config, dataset, start, log)
-    samples = Samples(dataset.splits["train"], start.plan.canvas, config.augment, config.seed)
+    samples = Samples(dataset.splits["train"], start.plan.framing, config.augment, config.seed, dataset.shape == "box")
+    step = functools.partial(make_step, start.plan.detector, config.optimiser, mesh, devices.precision(config))
     return Loop(
         config,
-        make_step(start.plan.detector, config.optimiser, mesh, devices.precision(config)),
+        lambda progress: step(config.backbone_rate(progress)),
         devices.to_devices(start.state, devices.replicated(mesh)),
         start.position,
         Feed(samples, start.batch, start.position.samples, config.workers),
@@ -127,14 +127,16 @@ def _introduce(config: TrainConfig, dataset: Dataset, start: _Start) -> None:
         "Model: %s detector, %s parameters, %.2f GFLOPs at %d×%d%s",
         start.plan.detector.shape,
         f"{count_parameters(start.state.variables):,}",
-        start.plan.detector.graph.flops(*start.plan.canvas) / 1e9,
-        *start.plan.canvas[::-1],
-        f", from {config.init}" if config.init else "",
+        start.plan.detector.graph.flops(*start.plan.framing.canvas) / 1e9,
+        *start.plan.framing.canvas[::-1],
+        f", from {source}" if (source := config.init or config.pretrained) else "",
     )
+    if tiling := start.plan.tiling:
+        _log.info("Tiles: images are seen at %.0f%% of their size, a part at a time (--tiles)", 100 * tiling.zoom)
     for part, whole in start.plan.detector.part_of if config.decode.topology else ():
         names = dataset.class_names[part], dataset.class_names[whole]
         _log.info("Rule: %s counts only inside %s, as in the labels (--decode.no-topology turns this off)", *names)
-    if (share := tiny_share(dataset.splits["train"], start.plan.canvas)) > _TINY_SHARE_NOTED:
+    if (share := start.plan.framing.tiny_share(dataset.splits["train"])) > _TINY_SHARE_NOTED:
         _log.warning("%.0f%% of the objects are too small to learn at this input size; raise --size", 100 * share)
     _log.info("Batch of %d on %d × %s", start.batch.images, jax.device_count(), jax.devices()[0].device_kind)
     if start.position.step:

@@ -38,14 +38,22 @@ def initial_state(variables: Variables, config: OptimiserConfig) -> TrainState:
 
 
 def gradients(
-    detector: Detector, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike
+    detector: Detector,
+    variables: Variables,
+    images: Array,
+    labels: Objects,
+    dtype: DTypeLike,
+    frozen: frozenset[str] = frozenset(),
 ) -> tuple[Any, Any, dict[str, Array]]:
     """The mean gradient over a batch's parts [parts, images, ...], the new batch statistics and the mean losses."""
+
+    def live(params: dict[str, Any]) -> dict[str, Any]:
+        return params | {name: jax.lax.stop_gradient(params[name]) for name in frozen & params.keys()}
 
     def add_part(carry: tuple[Any, Any], part: tuple[Array, Objects]) -> tuple[tuple[Any, Any], dict[str, Array]]:
         total, stats = carry
         (loss, details), gradient = jax.value_and_grad(
-            lambda params: detector.loss({"params": params, "batch_stats": stats}, *part, dtype), has_aux=True
+            lambda params: detector.loss({"params": live(params), "batch_stats": stats}, *part, dtype), has_aux=True
         )(variables["params"])
         losses = {"loss": loss} | {f"loss_{name}": term for name, term in details.terms.items()}
         return (optax.tree.add_scale(total, 1 / len(images), gradient), details.batch_stats), losses
@@ -56,14 +64,23 @@ def gradients(
 
 
 @functools.lru_cache(4)  # so that runs in one process, as of several seeds, trace it once
-def make_step(detector: Detector, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike) -> Step:
-    """`step(state, images, labels, learning_rate)`, which takes over the state's buffers."""
+def make_step(
+    detector: Detector, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike, backbone_rate: float = 1.0
+) -> Step:
+    """`step(state, images, labels, learning_rate)`, which takes over the state's buffers.
+
+    The backbone learns at a share of that rate. At none, its gradient is not computed.
+    """
+    slowed = detector.backbone_layers if backbone_rate != 1 else frozenset()
+
+    def scaled(layers: dict[str, Any]) -> dict[str, Any]:
+        return layers | {name: optax.tree.scale(backbone_rate, layers[name]) for name in slowed & layers.keys()}
 
     def step(state: TrainState, images: Array, labels: Objects, rate: Array) -> tuple[TrainState, dict[str, Array]]:
-        params = state.variables["params"]
-        gradient, stats, losses = gradients(detector, state.variables, images, labels, dtype)
+        params, frozen = state.variables["params"], frozenset() if backbone_rate else slowed
+        gradient, stats, losses = gradients(detector, state.variables, images, labels, dtype, frozen)
         updates, optimiser = make_optimiser(config, params).update(gradient, state.optimiser, params)
-        variables = {"params": optax.tree.add_scale(params, rate, updates), "batch_stats": stats}
+        variables = {"params": optax.tree.add_scale(params, rate, scaled(updates)), "batch_stats": stats}
         share = _AVERAGE_POWER / (state.step + _AVERAGE_POWER) if config.average else 1.0
         average: Any = optax.incremental_update(variables, state.average, share)
         losses["gradient_norm"] = optax.tree.norm(gradient)

@@ -8,7 +8,8 @@ import shapely
 
 from jaxdet.data.augment import AugmentConfig
 from jaxdet.data.augment.warp import random_view, warp_image, warp_labels
-from jaxdet.data.letterbox import choose_canvas, letterbox
+from jaxdet.data.framing import Framing, choose_canvas
+from jaxdet.data.letterbox import letterbox
 from jaxdet.data.loader import Samples
 from jaxdet.data.prefetch import prefetch
 from jaxdet.data.records import Record
@@ -27,7 +28,7 @@ def record(quads, size=(96, 128), level=255, dtype=np.uint8):
 
 
 def test_a_warped_label_stays_on_its_pixels_and_stays_a_trapezoid():
-    source, config = record([TRAPEZOID]), AugmentConfig(flip_down=0.5, shift=0, close_up=0)
+    source, config = record([TRAPEZOID]), AugmentConfig(flip_down=0.5, transpose=0.5, shift=0, close_up=0)
     framed, checked = cv2.copyMakeBorder(source.read(), 0, 900, 0, 900, cv2.BORDER_CONSTANT), 0
     for seed in range(40):
         matrix = random_view(source.labels, source.size, (96, 128), config, np.random.default_rng(seed))
@@ -54,6 +55,15 @@ def test_a_whole_that_fills_the_view_keeps_its_label():
     assert warp_labels(labels, np.array([[5.0, 0, -200], [0, 5, -200]]), (96, 128), (96, 128)).count == 1
 
 
+def test_a_turned_box_stays_tight_on_a_round_object():
+    labels, turn = Objects.from_quads([[[-10, -5], [10, -5], [10, 5], [-10, 5]]], [0]), np.radians(30)
+    matrix = np.array([[np.cos(turn), -np.sin(turn), 60], [np.sin(turn), np.cos(turn), 40]])
+    angles = np.linspace(0, 2 * np.pi, 999)
+    outline = np.stack([10 * np.cos(angles), 5 * np.sin(angles), angles**0], 1) @ matrix.T
+    seen = warp_labels(labels, matrix, (96, 128), (96, 128), boxes_only=True)
+    np.testing.assert_allclose(seen.boxes, [[*outline.min(0), *outline.max(0)]], atol=1e-3)
+
+
 def test_a_thin_object_asks_for_a_larger_canvas():
     strip = Objects.from_quads([[[0, 0], [8, -8], [432, 416], [424, 424]]], [0])
     assert choose_canvas([Record("a", (1080, 1920), strip, None)], object_side=24, max_side=640) == (384, 640)
@@ -61,13 +71,13 @@ def test_a_thin_object_asks_for_a_larger_canvas():
 
 def test_corners_outside_the_image_are_kept_as_given():
     quad = TRAPEZOID - (76, 0)
-    _, labels = Samples([record([quad])], (96, 128), NONE, 0)[0]
+    _, labels = Samples([record([quad])], Framing((96, 128)), NONE, 0)[0]
     np.testing.assert_allclose(labels.unpadded().quads, [quad])
 
 
 def test_no_label_is_lost_to_padding():
     crowd = [TRAPEZOID / 16 + (x, y) for x in range(0, 120, 6) for y in range(0, 90, 6)]
-    samples = Samples([record(crowd), record([])], (96, 128), NONE, 0)
+    samples = Samples([record(crowd), record([])], Framing((96, 128)), NONE, 0)
     assert sorted(samples[i][1].count for i in range(2)) == [0, 300]
 
 
@@ -77,7 +87,7 @@ def test_a_mosaic_labels_every_object_that_it_shows():
         for x in range(4, 120, 12)
         for y in range(4, 90, 12)
     ]
-    samples = Samples([record(crowd)], (96, 128), dataclasses.replace(NONE, mosaic=3, zoom=1), 0)
+    samples = Samples([record(crowd)], Framing((96, 128)), dataclasses.replace(NONE, mosaic=3, zoom=1), 0)
     for index in range(20):
         image, labels = samples[index]
         unlabelled = image[..., 0] > 200
@@ -92,14 +102,16 @@ def test_the_stream_depends_on_the_seed_and_not_on_threads():
     records = [record([TRAPEZOID + i]) for i in range(5)]
 
     def stream(seed, workers):
-        return list(prefetch(Samples(records, (64, 96), AugmentConfig(), seed).__getitem__, range(12), workers))
+        return list(
+            prefetch(Samples(records, Framing((64, 96)), AugmentConfig(), seed).__getitem__, range(12), workers)
+        )
 
     chex.assert_trees_all_equal(stream(0, 1), stream(0, 4))
     assert not np.array_equal(stream(0, 1)[0][0], stream(1, 1)[0][0])
 
 
 def test_an_epoch_starts_from_every_record_once():
-    samples = Samples([record([TRAPEZOID + i]) for i in range(7)], (96, 128), NONE, 0)
+    samples = Samples([record([TRAPEZOID + i]) for i in range(7)], Framing((96, 128)), NONE, 0)
     first, second = ([samples[i][1].quads[0, 0, 1] - 30 for i in epoch] for epoch in (range(7), range(7, 14)))
     assert sorted(first) == sorted(second) == list(range(7))
     assert first != second
@@ -107,7 +119,7 @@ def test_an_epoch_starts_from_every_record_once():
 
 def test_twelve_bits_keep_their_contrast_alike_in_training_and_prediction():
     source = record([TRAPEZOID], level=4095, dtype=np.uint16)
-    image, _ = Samples([source], (96, 128), NONE, 0)[0]
+    image, _ = Samples([source], Framing((96, 128)), NONE, 0)[0]
     assert (image.min(), image.max()) == (0, 255)
     np.testing.assert_array_equal(image, letterbox(source.read(), (96, 128)))
 

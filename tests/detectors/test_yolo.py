@@ -157,6 +157,17 @@ def test_a_custom_loop_with_a_custom_backbone_learns_a_trapezoid(model, losses):
     assert found.quads is None if model.shape == "box" else geometry.quad_iou(found.quads[0, :1], label.quads) > 0.9
 
 
+def test_the_focal_loss_and_label_smoothing_follow_their_formulas():
+    label, raw = Objects.from_quads([TRAPEZOID], [0]), jnp.zeros((LAYOUT.starts[-1], 7)).at[:, 5].set(2.0)
+    label, raw = dataclasses.replace(label, quads=None), raw.at[:, 0].set(-1.0).at[:, 3:5].set(-5.0)
+    config = dataclasses.replace(PAPER.loss, objectness="focal", focal_alpha=0.3, focal_gamma=2, label_smoothing=0.1)
+    terms, _ = jax.jit(lambda raw: image_loss(raw, label, LAYOUT, 0.5, config))(raw)
+    p, right = 1 / (1 + np.e), 1 / (1 + np.exp(-2))
+    expected = -0.3 * (1 - p) ** 2 * np.log(p) - (len(raw) - 1) * 0.7 * p**2 * np.log(1 - p)
+    assert terms["objectness"] == pytest.approx(expected, rel=1e-4)
+    assert terms["class"] == pytest.approx(-0.95 * np.log(right) - 0.05 * np.log(1 - right), rel=1e-4)
+
+
 def test_wrong_shapes_are_refused():
     detector, labels = build_yolo(1), stacked(Objects.from_quads([TRAPEZOID], [0]))
     with pytest.raises(AssertionError, match="divisible"):

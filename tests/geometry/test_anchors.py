@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import shapely
 
-from jaxdet.geometry import box_iou, cluster_anchors, quad_anchors, signed_quad_area
+from jaxdet.geometry import anchor_fit, box_iou, cluster_anchors, quad_anchors, signed_quad_area
+from jaxdet.geometry.seeding import SEEDINGS
 
 
 def test_each_anchor_is_the_mean_of_the_sizes_that_it_fits_best(rng):
@@ -18,6 +19,22 @@ def test_each_anchor_is_the_mean_of_the_sizes_that_it_fits_best(rng):
 def test_few_distinct_sizes_repeat_and_empty_ones_are_ignored():
     anchors = cluster_anchors([[8, 8], [2, 3], [8, 8], [0, 5]], 4)
     assert anchors.tolist() == [[2, 3], [2, 3], [8, 8], [8, 8]]
+
+
+@pytest.mark.parametrize("seeding", ["k-means++", "afk-mc2"])
+def test_the_second_seed_is_drawn_by_its_squared_distance(seeding, rng):
+    sizes = np.array([[10.0, 10]] * 30 + [[10, 20]] * 2 + [[10, 100]])  # at distances of 0, 0.5 and 0.9
+    seeds = np.array([SEEDINGS[seeding](sizes, 2, rng)[:, 1] for _ in range(1500)])
+    second = seeds[seeds[:, 0] == 10, 1]
+    assert (second > 10).all()
+    assert (second == 100).mean() == pytest.approx(0.81 / (0.81 + 2 * 0.25), abs=0.04)
+
+
+@pytest.mark.parametrize("seeding", SEEDINGS)
+def test_enough_anchors_fit_every_size(seeding):
+    sizes = [[2, 3], [8, 8], [8, 8], [50, 9]]
+    assert anchor_fit(sizes, cluster_anchors(sizes, 5, seeding=seeding)) == 1
+    assert anchor_fit(sizes, [[8, 8]]) == pytest.approx((6 / 64 + 2 + 64 / 450) / 4)
 
 
 def test_no_sizes():

@@ -2,7 +2,15 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdet.geometry import box_giou, box_iou, box_to_quad, paired_box_giou, paired_box_iou, quad_to_box
+from jaxdet.geometry import (
+    box_giou,
+    box_iou,
+    box_to_quad,
+    paired_box_ciou,
+    paired_box_giou,
+    paired_box_iou,
+    quad_to_box,
+)
 
 
 def test_iou_agrees_with_shapely(rng, shapely_iou):
@@ -18,7 +26,14 @@ def test_giou_of_equal_overlapping_touching_and_distant_boxes():
     np.testing.assert_allclose(paired_box_giou([0, 0, 2, 2], others), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("function", [paired_box_iou, paired_box_giou])
+def test_ciou_penalises_distance_and_shape():
+    unlike = 4 / np.pi**2 * (np.arctan(2) - np.arctan(1)) ** 2
+    expected = [1, 1 / 7 - 2 / 18, 1 / 2 - unlike**2 / (1 / 2 + unlike), -64 / 104]
+    others = [[0, 0, 2, 2], [1, 1, 3, 3], [-1, 0, 3, 2], [8, 0, 10, 2]]
+    np.testing.assert_allclose(paired_box_ciou([0, 0, 2, 2], others), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("function", [paired_box_iou, paired_box_giou, paired_box_ciou])
 def test_padding_gives_zero_with_a_finite_gradient(function):
     value, gradient = jax.jit(jax.value_and_grad(function))(np.zeros(4), np.zeros(4))
     assert value == 0

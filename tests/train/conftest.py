@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from jaxdet.data.formats import read_dataset
+from jaxdet.data.framing import Framing
 from jaxdet.data.loader import Samples
 from jaxdet.detectors.yolo import YoloConfig, build_yolo
 from jaxdet.detectors.yolo.coding import slot_width
@@ -39,7 +40,8 @@ def tiny_model(tmp_path_factory):
     square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     anchors = tuple(np.ravel([square * half for half in (10.0, 16.0, 30.0)]).tolist())
     plain = build_yolo(1, model=YoloConfig(refine=False))
-    detector = dataclasses.replace(plain, graph=dataclasses.replace(graph, nodes=nodes), anchors=anchors)
+    graph = dataclasses.replace(graph, nodes=nodes)
+    detector = dataclasses.replace(plain, graph=graph, anchors=anchors, backbone_end=middle.name)
     variables = jax.jit(detector.init)(jax.random.key(0, impl="unsafe_rbg"))
     folder = tmp_path_factory.mktemp("tiny") / "model"
     saved.save(Model(detector, variables, ("runway",), (64, 96)), folder)
@@ -146,7 +148,7 @@ def late_image(configure, trapezoids):
     def watched(record):
         return dataclasses.replace(record, read=lambda: (first_read.setdefault(record.name, index), record.read())[1])
 
-    samples = Samples([watched(record) for record in records], config.size, config.augment, config.seed)
+    samples = Samples([watched(record) for record in records], Framing(config.size), config.augment, config.seed)
     for index in range(len(records)):
         samples[index]
     name = max(first_read, key=first_read.get)

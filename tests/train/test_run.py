@@ -157,6 +157,19 @@ def test_init_keeps_the_graph_and_the_classes_that_it_knows(configure, other_cla
         np.testing.assert_array_equal(params[name]["kernel"], wanted)
 
 
+def test_a_frozen_backbone_holds_still_until_it_thaws(configure, quick_train, tiny_model, last_checkpoint, tmp_path):
+    before = jaxdet.load(tiny_model).variables["params"]
+
+    def moved(frozen):
+        optimiser = dataclasses.replace(configure(None).optimiser, frozen=frozen)
+        quick_train(configure(tmp_path / str(frozen), steps=4, optimiser=optimiser))
+        after = last_checkpoint(tmp_path / str(frozen))[0]
+        return {name for name in before if (before[name]["kernel"] != after[f"variables/params/{name}/kernel"]).any()}
+
+    assert moved(0.5) == set(before)
+    assert set(before) - moved(1.0) == {"conv1", "conv2"}
+
+
 def test_other_classes_train_in_bfloat16_with_accumulation(
     configure, quick_train, other_classes, last_checkpoint, tmp_path
 ):

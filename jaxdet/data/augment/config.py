@@ -13,6 +13,8 @@ class AugmentConfig:
 
     mosaic: int = 4
     """The most rows and columns of crops in one training image; fewer where objects are large."""
+    aim: float = 0.9
+    """Chance that a crop is placed to show an object."""
     zoom: float = 0.8
     """Octaves, in or out."""
     close_up: float = 0.3
@@ -31,6 +33,8 @@ class AugmentConfig:
     """Chance of a mirror image."""
     flip_down: float = 0.0
     """Chance of an image upside down."""
+    transpose: float = 0.0
+    """Chance that rows and columns are swapped. With both flips, that gives every quarter turn."""
     brightness: float = 0.25
     """Share of the full range."""
     contrast: float = 1.0

@@ -17,7 +17,9 @@ from jaxdet.geometry import Objects
 Sample = tuple[np.ndarray, Objects]
 
 
-def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: AugmentConfig, rng: Generator) -> Sample:
+def compose(
+    samples: Iterator[Sample], canvas: Size, capacity: int, config: AugmentConfig, rng: Generator, boxes_only: bool
+) -> Sample:
     """Fill the canvas with a grid of views, each of the next sample. The labels are shuffled and padded.
 
     Small objects leave most of an image empty, so a grid of views aimed at them teaches several times as much for the
@@ -38,12 +40,12 @@ def compose(samples: Iterator[Sample], canvas: Size, capacity: int, config: Augm
         matrix = clutter_view(labels, size, view, rng) if shown and rng.random() < config.clutter else None
         if matrix is None:
             matrix = random_view(labels, size, view, config, rng)
-        seen = warp_labels(labels, matrix, size, view)
+        seen = warp_labels(labels, matrix, size, view, boxes_only)
         if sum(len(part.valid) for part in [*shown, seen]) <= capacity:
             result[top:bottom, left:right] = degrade(relight(warp_image(image, matrix, view), config, rng), config, rng)
             origin = np.array([left, top], np.float32)
             shown.append(dataclasses.replace(seen, boxes=seen.boxes + np.tile(origin, 2), quads=seen.quads + origin))
-    joined = jax.tree.map(lambda *fields: np.concatenate(fields), *shown)
+    joined = jax.tree.map(lambda *fields: np.concatenate(fields), Objects.from_quads([], []), *shown)
     return result, joined.take(rng.permutation(len(joined.valid))).padded(capacity)
 
 

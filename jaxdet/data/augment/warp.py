@@ -10,8 +10,8 @@ from jaxdet.data.augment.config import AugmentConfig
 from jaxdet.data.letterbox import Size
 from jaxdet.geometry import Objects
 
-_AIMED = 0.9  # the share of views that are placed to show an object
 _MAX_CLOSE_UP = 5.0
+_CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
 _LEAST_VISIBLE = 0.3  # a view has lost an object if it shows less of it than this, and is filled by it less too
 
 
@@ -22,10 +22,12 @@ def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, 
     cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
     scales = flips * 2 ** (zoom + np.array([stretch, -stretch]) / 2)
     linear = np.array([[cos, -sin], [sin, cos]]) @ np.array([[1, shear], [0, 1]]) * scales
+    if config.transpose and rng.random() < config.transpose:
+        linear = linear[::-1]
 
     extent, window = np.array(size[::-1]), np.array(view[::-1])
     aim, margin = rng.random(2) * extent, np.zeros(2)
-    if len(labels.boxes) and rng.random() < _AIMED:
+    if len(labels.boxes) and rng.random() < config.aim:
         box = labels.boxes[rng.integers(len(labels.boxes))]
         aim = (box[:2] + box[2:]) / 2
         fitting = (window / np.maximum(np.abs(linear) @ (box[2:] - box[:2]), 1)).min()
@@ -56,12 +58,15 @@ def clutter_view(labels: Objects, size: Size, view: Size, rng: Generator) -> np.
 def warp_image(image: np.ndarray, matrix: np.ndarray, view: Size) -> np.ndarray:
     # OpenCV counts from the centre of the first pixel, and labels from its corner.
     centred = np.column_stack([matrix[:, :2], matrix @ (0.5, 0.5, 1) - 0.5])
-    return cv2.warpAffine(image, centred, view[::-1], flags=cv2.INTER_LINEAR, borderValue=cv2.mean(image[::32]))
+    mean = cv2.mean(image[:: max(32, len(image) // 8)])
+    return cv2.warpAffine(image, centred, view[::-1], flags=cv2.INTER_LINEAR, borderValue=mean)
 
 
-def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size) -> Objects:
+def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size, boxes_only: bool = False) -> Objects:
     """The labels that the view shows. A quad keeps all its corners; its box holds only the part in view."""
     quads = (labels.quads @ matrix[:, :2].T + matrix[:, 2]).astype(np.float32)
+    if boxes_only:
+        quads = _around_ellipses(quads)
     boxes, window = np.concatenate([quads.min(1), quads.max(1)], 1), np.array(view[::-1])
     shown: Any = ((boxes[:, 2:] > 0) & (boxes[:, :2] < window)).all(1)
     for i in np.flatnonzero(shown & ((boxes[:, :2] < 0) | (boxes[:, 2:] > window)).any(1)):
@@ -70,6 +75,12 @@ def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size) -> 
         shown[i] = cv2.contourArea(part) > _LEAST_VISIBLE * min(before, window.prod())
         boxes[i] = *part.min(0), *part.max(0)
     return Objects(boxes, labels.scores, labels.classes, shown, quads).unpadded()
+
+
+def _around_ellipses(parallelograms: np.ndarray) -> np.ndarray:
+    """Upright rectangles around the inscribed ellipses; one around a turned box's corners would be too large."""
+    across, down = (parallelograms[:, corner] - parallelograms[:, 0] for corner in (1, 3))
+    return parallelograms.mean(1, keepdims=True) + _CORNERS * np.hypot(across, down)[:, None] / 2
 
 
 def _clip(quad: np.ndarray, size: Size) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A YOLO detector from its config and the labels that it is to learn."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import flax.linen as nn
 import jax
@@ -14,13 +15,15 @@ from jaxdet.detectors.yolo.detector import Yolo
 from jaxdet.detectors.yolo.refine import refiner_graph
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
+from jaxdet.geometry.seeding import Seeding
 from jaxdet.nets.backbones import BACKBONES
 from jaxdet.nets.graph import Builder, Node
 from jaxdet.nets.necks import NECKS
 
-_LADDER = 14.0, 230.0  # the sides, in pixels, of the smallest and the largest square anchor
+_SMALLEST_CELLS, _LARGEST_PIXELS = 1.75, 230.0  # the sides of the ladder's first and last square
 _ACCELERATOR_SCALE = 4.0
 _PROBE_SIDE = 256
+_FITTED_SIZES = 2000
 
 
 def build_yolo(
@@ -30,33 +33,55 @@ def build_yolo(
     loss: LossConfig = LossConfig(),
     decode: DecodeConfig = DecodeConfig(),
     backbone: nn.Module | None = None,
+    crowd: int | None = None,
 ) -> Yolo:
     """`labels`, unpadded and in the network's pixels, give clustered anchors, part-in-whole relations and capacity.
+
+    `crowd` is the most objects in one input, where the labels are of images larger than that.
 
     A `backbone` of your own, called as `backbone(images, train)`, returns feature maps from fine to coarse, each of
     half the side of the one before.
     """
-    grows = model.backbone == "compact" and jax.default_backend() != "cpu"
+    grows = model.backbone in ("compact", "fine") and jax.default_backend() != "cpu"
     net = Builder(model.activation, model.scale or (_ACCELERATOR_SCALE if grows else 1.0))
     quads = model.shape != "box"
-    features = _inputs_from(backbone, net) if backbone else BACKBONES[model.backbone](net, net.input(3))[-model.levels :]
+    features = (
+        _inputs_from(backbone, net) if backbone else BACKBONES[model.backbone](net, net.input(3))[-model.levels :]
+    )
     levels = NECKS[model.neck](net, features)
-    anchors = _anchors(model, len(levels), labels)
+    anchors = _anchors(model, [level.stride for level in levels], labels)
     if loss.corner_order == "paper":
         anchors = np.asarray(geometry.paper_order(anchors))
     width = len(anchors) // len(levels) * slot_width(classes, quads)
     return Yolo(
         graph=net.graph([net.linear(level, width) for level in levels]),
-        refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_")) if model.refine and quads else None,
+        refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_"), not quads)
+        if model.refine
+        else None,
         shape="quad" if quads else "box",
         anchors=tuple(anchors.ravel().tolist()),
         reach=0.5 if loss.radius <= 0.5 else loss.radius + 0.75,
         part_of=geometry.find_parts(labels),
-        max_detections=max([50] + [3 * len(objects.valid) for objects in labels]),
+        max_detections=max(50, 3 * (crowd or max((len(objects.valid) for objects in labels), default=0))),
         losses=loss,
         decoding=decode,
+        backbone_end=features[-1].name,
         backbone=backbone,
     )
+
+
+def anchor_fits(labels: Sequence[Objects], most: int) -> dict[str, list[float]]:
+    """For each seeding, the labels' mean IoU with 1 to `most` clustered anchors."""
+    sizes = np.random.default_rng(0).permutation(_sizes(labels))[:_FITTED_SIZES]
+    return {
+        name: [geometry.anchor_fit(sizes, geometry.cluster_anchors(sizes, k, seeding=name)) for k in range(1, most + 1)]
+        for name in get_args(Seeding)
+    }
+
+
+def _sizes(labels: Sequence[Objects]) -> np.ndarray:
+    boxes = np.concatenate([objects.boxes for objects in labels])
+    return boxes[:, 2:] - boxes[:, :2]
 
 
 def _inputs_from(backbone: nn.Module, net: Builder) -> list[Node]:
@@ -65,14 +90,13 @@ def _inputs_from(backbone: nn.Module, net: Builder) -> list[Node]:
     return [net.input(x.shape[-1], _PROBE_SIDE // x.shape[1]) for x in maps]
 
 
-def _anchors(config: YoloConfig, levels: int, labels: Sequence[Objects]) -> np.ndarray:
+def _anchors(config: YoloConfig, strides: list[int], labels: Sequence[Objects]) -> np.ndarray:
     """[anchors, 4, 2], smallest first."""
-    count = levels * config.anchors_per_level
+    count = len(strides) * config.anchors_per_level
     if config.anchors == "ladder":
-        sizes = np.geomspace(*_LADDER, count)[:, None].repeat(2, 1)
+        sizes = np.geomspace(_SMALLEST_CELLS * strides[0], _LARGEST_PIXELS, count)[:, None].repeat(2, 1)
     else:
         require(any(objects.count for objects in labels), "anchors cannot be clustered without labels")
-        boxes = np.concatenate([objects.boxes for objects in labels])
-        sizes = geometry.cluster_anchors(boxes[:, 2:] - boxes[:, :2], count)
+        sizes = geometry.cluster_anchors(_sizes(labels), count, seeding=config.anchor_seeding)
     shapes = geometry.quad_anchors(sizes)
     return shapes if config.anchors == "sheared" else shapes[::4]

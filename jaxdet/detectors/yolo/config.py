@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jaxdet.errors import require
+from jaxdet.geometry.seeding import Seeding
 from jaxdet.nets.graph import Activation
 
 
@@ -13,19 +14,33 @@ class YoloConfig:
 
     shape: Literal["auto", "box", "quad"] = "auto"
     """What is predicted for each object; "auto" is quads, unless the data has only boxes."""
-    backbone: Literal["compact", "darknet53"] = "compact"
-    neck: Literal["compact", "yolov3"] = "compact"
+    backbone: Literal[
+        "compact",
+        "fine",
+        "darknet49",
+        "darknet53",
+        "cspdarknet53",
+        "mobilenetv3",
+        "resnet18",
+        "resnet34",
+        "resnet50",
+        "resnet101",
+        "resnet152",
+    ] = "compact"
+    neck: Literal["compact", "yolov3", "top_down", "panet", "separable_panet"] = "compact"
     levels: Literal[3, 4] = 3
     """Heads at strides 8, 16 and 32, or at 4 too."""
     activation: Activation = "relu"
     scale: float | None = None
-    """Multiplies every layer's width. If not given, 1, but 4 for the compact backbone on accelerators."""
+    """Multiplies every layer's width. If not given, 1, but 4 for the compact and fine backbones on accelerators."""
     anchors: Literal["ladder", "clustered", "sheared"] = "ladder"
     """Squares of rising size; rectangles clustered from the labels; or those, each with three sheared shapes."""
+    anchor_seeding: Seeding = "uniform"
+    """How clustering chooses the sizes that it starts from."""
     anchors_per_level: int = 2
     """Sizes per output level."""
     refine: bool = True
-    """Judge each quad and find its corners again, with a second small network on a rectified patch around it."""
+    """Judge each detection and find its outline again, with a second small network on a rectified patch around it."""
 
     def __post_init__(self) -> None:
         require(self.scale is None or 0 < self.scale <= 16, "model.scale must be above 0 and at most 16")
@@ -43,14 +58,25 @@ class LossConfig:
     """Besides the cell that holds a label's centre, cells whose own centre is this many cells from it learn it too."""
     position: Literal["iou", "mse"] = "iou"
     """IoU and corner distance, or the squared error of the raw outputs."""
+    box_overlap: Literal["giou", "ciou"] = "giou"
+    """The IoU of that position loss, for boxes."""
     corner_order: Literal["nearest", "paper"] = "nearest"
     """Compare a label's corners in the rotation nearest to the prediction, or in the paper's order."""
-    objectness: Literal["quality", "binary"] = "quality"
-    """Learn a score that rises with IoU, or YOLOv3's yes or no."""
+    objectness: Literal["quality", "binary", "focal"] = "quality"
+    """Learn a score that rises with IoU; YOLOv3's yes or no by cross-entropy; or that by the focal loss."""
+    focal_alpha: float = 0.5
+    """The focal loss's weight of objects; background has the rest."""
+    focal_gamma: float = 1.0
+    """The power of its error by which the focal loss weighs a prediction."""
+    label_smoothing: float = 0.0
+    """The share of a class label that is spread over all classes."""
 
     def __post_init__(self) -> None:
         require(self.anchors_per_label >= 1, "loss.anchors_per_label must be at least 1")
         require(0 <= self.radius <= 1.5, "loss.radius must be from 0 to 1.5")
+        require(0 < self.focal_alpha < 1, "loss.focal_alpha must be above 0 and below 1")
+        require(0 <= self.focal_gamma <= 10, "loss.focal_gamma must be from 0 to 10")
+        require(0 <= self.label_smoothing < 1, "loss.label_smoothing must be from 0 to below 1")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Yolo:
     max_detections: int  # unless the decoding says otherwise
     losses: LossConfig
     decoding: DecodeConfig
+    backbone_end: str | None = None  # the last of the graph's nodes that belongs to its backbone
     backbone: nn.Module | None = None
 
     def init(self, key: Array) -> Variables:
@@ -50,7 +51,9 @@ class Yolo:
             bias = head["bias"].reshape(self.anchor_quads.shape[1], -1).at[:, 0].set(_OBJECTNESS_PRIOR)
             variables["params"][name] = {"kernel": head["kernel"] / 10, "bias": bias.ravel()}
         if self.refiner is not None:
-            more = Network(self.refiner).init(key, jnp.zeros((1, refine.SIDE, refine.SIDE, 3)))
+            more = Network(self.refiner).init(
+                key, jnp.zeros((1, refine.SIDE, refine.SIDE, self.refiner.nodes[0].width))
+            )
             more["params"][self.refiner.outputs[0]]["kernel"] /= 10
             variables = {kind: variables[kind] | more[kind] for kind in variables}
         return variables
@@ -77,7 +80,8 @@ class Yolo:
         sums, attempts = jax.vmap(each)(raw, labels)
         terms = {name: term.sum() / jnp.maximum(attempts.taken.sum(), len(raw)) for name, term in sums.items()}
         if (refiner := self.refiner) is not None:
-            terms |= refinement_losses(lambda x: run(Network(refiner), x)[0], images, raw, labels, attempts, layout)
+            locate = lambda patches: run(Network(refiner), patches)[0]  # noqa: E731
+            terms |= refinement_losses(locate, images, raw, labels, attempts, layout, self.reach)
         return jnp.stack(list(terms.values())).sum(), LossDetails(terms, variables["batch_stats"])
 
     def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
@@ -118,7 +122,13 @@ class Yolo:
             fields["max_detections"],
             LossConfig(**fields["losses"]),
             DecodeConfig(**fields["decoding"]),
+            fields.get("backbone_end"),
         )
+
+    @property
+    def backbone_layers(self) -> frozenset[str]:
+        names = [node.name for node in self.graph.nodes]
+        return frozenset(names[: names.index(self.backbone_end) + 1] if self.backbone_end else ())
 
     @property
     def _network(self) -> Network:

@@ -22,8 +22,8 @@ class Attempts(NamedTuple):
     """What the K candidate slots of each of M labels made of it."""
 
     taken: Array  # [M, K]
-    quads: Array | None  # [M, K, 4, 2]
-    true_quads: Array | None  # likewise, with their corners in the matching order
+    quads: Array  # [M, K, 4, 2]; a box is its corners
+    true_quads: Array  # likewise, with their corners in the matching order
 
 
 def image_loss(
@@ -32,8 +32,11 @@ def image_loss(
     """The terms of the loss, each summed over the slots [slots, numbers]."""
     index, taken = assign(labels, layout, config)
     outputs, slots = coding.split(raw[index], labels.quads is not None), layout.slots(index)
-    terms, iou = _box_losses(outputs, slots, labels, reach, config)
-    quads = true_quads = None
+    boxes = coding.decode_boxes(outputs.rectangle, slots, reach)
+    true_boxes = jnp.broadcast_to(labels.boxes[:, None], boxes.shape)
+    terms = {"box": _box_loss(outputs, slots, true_boxes, reach, config)}
+    iou = geometry.paired_box_iou(boxes, true_boxes)
+    quads, true_quads = geometry.box_to_quad(boxes), geometry.box_to_quad(true_boxes)
     if outputs.offsets is not None:
         quads = coding.decode_quads(outputs.offsets, slots)
         if config.corner_order == "paper":
@@ -45,8 +48,8 @@ def image_loss(
             terms["corners"] = optax.squared_error(outputs.offsets, coding.encode_quads(true_quads, slots)).sum((2, 3))
         else:
             terms |= {"corners": corner_loss(quads, true_quads), "quad": 1 - iou}
-    classes = jnp.broadcast_to(labels.classes[:, None], index.shape)
-    terms["class"] = optax.softmax_cross_entropy_with_integer_labels(outputs.classes, classes)
+    classes = optax.smooth_labels(jax.nn.one_hot(labels.classes, outputs.classes.shape[-1]), config.label_smoothing)
+    terms["class"] = optax.softmax_cross_entropy(outputs.classes, classes[:, None])
     terms = {name: jnp.where(taken, term, 0).sum() for name, term in terms.items()}
 
     if config.objectness == "quality":
@@ -55,11 +58,16 @@ def image_loss(
         weight = jnp.abs(target - jax.nn.sigmoid(raw[:, 0]))
     else:
         target = jnp.zeros(len(raw)).at[index].max(taken.astype(jnp.float32))
-        boxes = coding.decode_boxes(raw[:, 1:5], layout.slots(jnp.arange(len(raw))), reach)
-        close = ((geometry.box_iou(boxes, labels.boxes) > _IGNORE_IOU) & labels.valid[None]).any(1)
-        weight = (target > 0) | ~close
-    terms["objectness"] = (weight * optax.sigmoid_binary_cross_entropy(raw[:, 0], target)).sum()
+        every_box = coding.decode_boxes(raw[:, 1:5], layout.slots(jnp.arange(len(raw))), reach)
+        weight = (target > 0) | ~((geometry.box_iou(every_box, labels.boxes) > _IGNORE_IOU) & labels.valid[None]).any(1)
+    terms["objectness"] = (weight * objectness_loss(raw[:, 0], target, config)).sum()
     return terms, Attempts(taken, quads, true_quads)
+
+
+def objectness_loss(logits: Array, targets: Array, config: LossConfig) -> Array:
+    if config.objectness == "focal":
+        return optax.sigmoid_focal_loss(logits, targets, config.focal_alpha, config.focal_gamma)
+    return optax.sigmoid_binary_cross_entropy(logits, targets)
 
 
 def corner_loss(quads: Array, true_quads: Array) -> Array:
@@ -68,14 +76,9 @@ def corner_loss(quads: Array, true_quads: Array) -> Array:
     return _CORNER_WEIGHT * jnp.abs(quads - true_quads).mean((-2, -1)) / size
 
 
-def _box_losses(
-    outputs: Outputs, slots: Slots, labels: Objects, reach: float, config: LossConfig
-) -> tuple[dict[str, Array], Array]:
-    """The loss and the IoU, each [M, K], between M labels and the K slots of each."""
-    boxes, true_boxes = coding.decode_boxes(outputs.rectangle, slots, reach), labels.boxes[:, None]
+def _box_loss(outputs: Outputs, slots: Slots, true_boxes: Array, reach: float, config: LossConfig) -> Array:
     if config.position == "mse":
         numbers = jnp.concatenate([coding.centre_shift(outputs.rectangle, reach), outputs.rectangle[..., 2:]], -1)
-        loss = optax.squared_error(numbers, coding.encode_boxes(true_boxes, slots)).sum(-1)
-    else:
-        loss = 1 - geometry.paired_box_giou(boxes, true_boxes)
-    return {"box": loss}, geometry.paired_box_iou(boxes, true_boxes)
+        return optax.squared_error(numbers, coding.encode_boxes(true_boxes, slots)).sum(-1)
+    overlap = geometry.paired_box_giou if config.box_overlap == "giou" else geometry.paired_box_ciou
+    return 1 - overlap(coding.decode_boxes(outputs.rectangle, slots, reach), true_boxes)

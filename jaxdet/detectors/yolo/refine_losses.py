@@ -16,22 +16,22 @@ from jaxdet.detectors.yolo.refine import Locate, refine
 from jaxdet.geometry import Objects
 
 _ATTEMPTS, _FALSE_ALARMS = 8, 4  # per image
+_COMPARED = 2048
 _MAX_MISS = 0.25  # of a label's width and height: the refiner is not asked to mend worse corners
 _FALSE_IOU = 0.25  # with every label's box
 
 
 def refinement_losses(
-    locate: Locate, images: Array, raw: Array, labels: Objects, attempts: Attempts, layout: Layout
+    locate: Locate, images: Array, raw: Array, labels: Objects, attempts: Attempts, layout: Layout, reach: float
 ) -> dict[str, Array]:
     """The mean error of the refined corners, and of the verdicts on which patches hold an object."""
     raw, attempts = jax.lax.stop_gradient((raw, attempts))
     taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
-    assert quads is not None and true_quads is not None
-    false_quads, false = jax.vmap(functools.partial(_false_alarms, layout=layout))(raw, labels)
+    false_quads, false = jax.vmap(functools.partial(_false_alarms, layout=layout, reach=reach))(raw, labels)
     limit = _MAX_MISS * jnp.ptp(true_quads, axis=-2, keepdims=True)
     quads = true_quads + jnp.clip(quads - true_quads, -limit, limit)
 
-    refined, logits = refine(locate, images, jnp.concatenate([quads, false_quads], 1))
+    refined, logits = refine(locate, images, jnp.concatenate([quads, false_quads], 1), labels.quads is None)
     verdicts = optax.sigmoid_binary_cross_entropy(logits, jnp.concatenate([taken, jnp.zeros_like(false)], 1))
     return {
         "refined": _masked_mean(corner_loss(refined[:, : taken.shape[1]], true_quads), taken),
@@ -46,14 +46,19 @@ def _some_attempts(attempts: Attempts) -> Attempts:
     return jax.tree.map(lambda x: x[index], flat)
 
 
-def _false_alarms(raw: Array, labels: Objects, layout: Layout) -> tuple[Array, Array]:
+def _false_alarms(raw: Array, labels: Objects, layout: Layout, reach: float) -> tuple[Array, Array]:
     """The most confident quad that is no object from each of several runs of slots, and whether there is one."""
-    outputs, index = coding.split(raw, quads=True), np.arange(len(raw))
-    assert outputs.offsets is not None
-    quads = coding.decode_quads(outputs.offsets, layout.slots(jnp.asarray(index)))
-    overlap = geometry.box_iou(geometry.quad_to_box(quads), geometry.quad_to_box(labels.quads))
+    group = max(1, len(raw) // _COMPARED)  # of neighbouring slots, only the most confident is compared with the labels
+    place = np.arange(len(raw) // group)
+    index = place * group + raw[: len(place) * group, 0].reshape(-1, group).argmax(1)
+    outputs, slots = coding.split(raw[index], labels.quads is not None), layout.slots(index)
+    if outputs.offsets is None:
+        quads, true_boxes = geometry.box_to_quad(coding.decode_boxes(outputs.rectangle, slots, reach)), labels.boxes
+    else:
+        quads, true_boxes = coding.decode_quads(outputs.offsets, slots), geometry.quad_to_box(labels.quads)
+    overlap = geometry.box_iou(geometry.quad_to_box(quads), true_boxes)
     false = ~((overlap > _FALSE_IOU) & labels.valid[None]).any(1)
-    runs = np.equal.outer(np.arange(_FALSE_ALARMS), index * _FALSE_ALARMS // len(raw))
+    runs = np.equal.outer(np.arange(_FALSE_ALARMS), place * _FALSE_ALARMS // len(place))
     chosen = jnp.where(runs & false[None], outputs.objectness[None], -jnp.inf).argmax(1)
     return quads[chosen], false[chosen]
 

@@ -1,0 +1,118 @@
+"""At what scale, and how much at a time, a network sees the training images."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from jaxdet.data.letterbox import SIDE_MULTIPLE, Size, fit, fitted_size, resize_objects
+from jaxdet.data.records import Record
+from jaxdet.geometry import Objects
+
+_MIN_SIDE = 320
+_TINY, _LOST = 4, 10  # pixels: too few to learn an object by, and so few that shrinking to them is not worth it
+_LEAST_GAIN = 1.5  # in scale, for which tiles are worth their time
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Images are fitted to the canvas whole or, given a `zoom`, resized by it and seen a canvas at a time."""
+
+    canvas: Size
+    zoom: float | None = None
+    crop: Size | None = None  # of a training sample, if that is not the canvas
+
+    @property
+    def sample_size(self) -> Size:
+        return self.crop or self.canvas
+
+    def size(self, record: Record) -> Size:
+        """Of the resized image."""
+        return fitted_size(record.size, self._bounds(record))
+
+    def image(self, record: Record) -> np.ndarray:
+        return fit(record.read(), self._bounds(record))
+
+    def labels(self, record: Record) -> Objects:
+        return resize_objects(record.labels, record.size, self.size(record))
+
+    def crowd(self, records: Sequence[Record], window: Size) -> int:
+        """No window of this size holds the centres of more labels."""
+        return max((_most_in_window(self.labels(record).boxes, window) for record in records), default=0)
+
+    def largest_object(self, records: Sequence[Record]) -> float:
+        """The longer side of the largest usual object."""
+        boxes = np.concatenate([self.labels(record).boxes for record in records])
+        return float(np.quantile((boxes[:, 2:] - boxes[:, :2]).max(1), 0.99))
+
+    def small_object(self, records: Sequence[Record]) -> float:
+        """The size that nine objects in ten reach."""
+        return float(np.quantile(self._apparent_sizes(records), 0.1))
+
+    def tiny_share(self, records: Sequence[Record]) -> float:
+        """The share of the objects that shrinking leaves too few pixels to be learned."""
+        before = Framing(self.canvas, 1.0)._apparent_sizes(records)
+        return float(((self._apparent_sizes(records) < _TINY) & (before >= _TINY)).mean())
+
+    def cropped(self, records: Sequence[Record], side: int) -> Self:
+        """With samples of this side, or larger where they would cut large objects."""
+        side = max(side, _round_up(1.25 * self.largest_object(records)))
+        return dataclasses.replace(self, crop=(min(side, self.canvas[0]), min(side, self.canvas[1])))
+
+    def _bounds(self, record: Record) -> Size:
+        if self.zoom is None:
+            return self.canvas
+        return max(1, round(record.size[0] * self.zoom)), max(1, round(record.size[1] * self.zoom))
+
+    def _apparent_sizes(self, records: Sequence[Record]) -> np.ndarray:
+        return np.concatenate([apparent_sizes(self.labels(record)) for record in records])
+
+
+def apparent_sizes(labels: Objects) -> np.ndarray:
+    """How many pixels a network has to see each object by: its box's mean side, or less if it is thin."""
+    quads = labels.quads
+    (x0, y0), (x1, y1) = (quads[:, 2] - quads[:, 0]).T, (quads[:, 3] - quads[:, 1]).T
+    length = np.linalg.norm(quads - np.roll(quads, 1, 1), axis=-1).max(1)
+    thickness = np.abs(x0 * y1 - x1 * y0) / 2 / np.maximum(length, 1e-6)
+    return np.minimum(np.sqrt(np.ptp(quads, axis=1).prod(1)), 4 * thickness)
+
+
+def choose_canvas(records: Sequence[Record], object_side: float, max_side: int) -> Size:
+    """The smallest canvas that leaves nine objects in ten at least `object_side` pixels large.
+
+    It has the images' usual aspect ratio, and is no larger than they usually are, or than `max_side`.
+    """
+    sizes = np.array([record.size for record in records])
+    shape = np.median(sizes / sizes.max(1, keepdims=True), 0)
+    shares = [apparent_sizes(record.labels) / max(record.size) for record in records]
+    needed = object_side / max(np.quantile(np.concatenate(shares), 0.1), 1e-6)
+    long_side = _round_up(min(max(needed, _MIN_SIDE), np.median(sizes.max(1)), max_side))
+    height, width = (max(_round_up(side), 2 * SIDE_MULTIPLE) for side in long_side * shape / shape.max())
+    return height, width
+
+
+def choose_zoom(records: Sequence[Record], canvas: Size, object_side: float) -> float:
+    """The scale for tiles: small objects keep `object_side` pixels, unless large ones then overfill a tile."""
+    native = Framing(canvas, 1.0)
+    for_small = object_side / max(native.small_object(records), 1e-6)
+    return round(min(1.0, for_small, min(canvas) / 2 / native.largest_object(records)), 4)
+
+
+def needs_tiles(records: Sequence[Record], tiled: Framing) -> bool:
+    """Whether fitting whole images to the canvas would lose small objects that tiles keep."""
+    whole = Framing(tiled.canvas).small_object(records)
+    return whole < _LOST and tiled.small_object(records) >= _LEAST_GAIN * whole
+
+
+def _round_up(side: float) -> int:
+    return int(np.ceil(side / SIDE_MULTIPLE - 1e-6)) * SIDE_MULTIPLE
+
+
+def _most_in_window(boxes: np.ndarray, window: Size) -> int:
+    """Any window lies within two by two cells of a grid of its own size."""
+    cells = ((boxes[:, :2] + boxes[:, 2:]) / 2 // window[::-1]).astype(int)
+    counts = np.zeros(cells.max(0, initial=0) + 2, int)
+    np.add.at(counts, tuple(cells.T), 1)
+    return int((counts[:-1, :-1] + counts[1:, :-1] + counts[:-1, 1:] + counts[1:, 1:]).max())
