@@ -60,7 +60,8 @@ def pair_strays(
     image_folders, label_folders = {image.parent for image in paired}, {file.parent for file in paired.values()}
     images = [image for image in images if image.parent not in image_folders]
     found = [file for file in found if file.parent not in label_folders]
-    pairs, files_by_split = {}, split_by_folder(found, root)
+    files_by_split = split_by_folder(found, root)
+    pairs: dict[Path, Path] = {}
     for split, members in split_by_folder(images, root).items():
         pairs |= _pair_by_stem(members, files_by_split.get(split, []))
     taken = set(pairs.values())
