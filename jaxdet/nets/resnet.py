@@ -1,11 +1,12 @@
 """ResNets (He et al., 2015), with a bottleneck's stride on its 3×3 convolution, as in timm and torchvision."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from jaxdet.nets.graph import Builder, Node
 
 
-class ResNet(NamedTuple):
+@dataclass(frozen=True)
+class ResNet:
     """A backbone with this many blocks in each of its four stages."""
 
     blocks: tuple[int, int, int, int]

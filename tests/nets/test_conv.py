@@ -31,7 +31,7 @@ def value_and_gradients(x, kernel, stride):
 
 
 @pytest.mark.parametrize(
-    ("size", "stride", "depthwise"), [(*case, False) for case in CASES] + [(3, 1, True), (5, 2, True)]
+    ("size", "stride", "depthwise"), [(*case, False) for case in CASES] + [(3, 1, True), (3, 2, True), (5, 2, True)]
 )
 def test_tuned_and_xla_forms_agree_with_each_other_and_a_naive_one(size, stride, depthwise, monkeypatch):
     rng = np.random.default_rng(size)

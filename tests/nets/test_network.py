@@ -19,7 +19,8 @@ def graph():
     net = Builder("leaky_relu")
     fine = net.conv(net.input(3), 8, 3)
     coarse = net.conv(fine, 16, 3, stride=2)
-    coarse = net.add(coarse, net.conv(coarse, 16))
+    gated = net.squeeze_excite(net.depthwise(net.max_pool(coarse, 3), 3, activation="mish"))
+    coarse = net.add(coarse, net.conv(gated, 16), activation="relu")
     return net.graph([net.linear(net.concat(net.upsample(coarse), fine), 5), coarse])
 
 
