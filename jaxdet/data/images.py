@@ -9,23 +9,14 @@ from typing import IO, Any
 
 import cv2
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+from PIL import Image
 
+from jaxdet.data import headers
 from jaxdet.data.files import find_files
 from jaxdet.errors import JaxdetError
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 500_000_000
-
-# Used in place of Image.open, whose own pixel limit is lower and can only be changed for the whole process.
-_HEADER_READERS: dict[bytes, Any] = {
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
-    b"\x89P": PngImagePlugin.PngImageFile,
-    b"II": TiffImagePlugin.TiffImageFile,
-    b"MM": TiffImagePlugin.TiffImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"RI": WebPImagePlugin.WebPImageFile,
-}
 
 # A damaged file gets one error of ours. These are set once, since setting them around a call is not safe in threads.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -114,28 +105,20 @@ def to_8_bit(image: np.ndarray) -> np.ndarray:
 def _read_header(file: IO[bytes], path: str | Path) -> tuple[tuple[int, int], int]:
     """The upright height and width, and the EXIF orientation that is left to apply after decoding."""
     magic = file.read(2)
-    if magic not in _HEADER_READERS:
+    if magic not in headers.READERS:
         raise JaxdetError(f"{path}: {'not a JPEG, PNG, TIFF, BMP or WebP image' if magic else 'the file is empty'}")
     file.seek(0)
     try:
-        header = _HEADER_READERS[magic](file)
-    except Exception as error:  # Pillow's parsers raise many kinds
+        width, height, orientation = headers.READERS[magic](file)
+        if min(width, height) < 1:
+            raise ValueError("no pixels")
+    except Image.DecompressionBombError as error:
+        raise JaxdetError(f"{path}: too large for its format's reader; save it as JPEG, PNG or TIFF") from error
+    except Exception as error:  # the parsers raise many kinds
         raise JaxdetError(f"{path}: the image is truncated, damaged or of an unsupported kind") from error
-    width, height = header.size
     if width * height > MAX_PIXELS:
         raise JaxdetError(f"{path}: {width}×{height} is more than the limit of {MAX_PIXELS:,} pixels")
-    orientation = _orientation(header)
     return ((width, height) if orientation > 4 else (height, width)), orientation
-
-
-def _orientation(header: Image.Image) -> int:
-    if header.format == "TIFF" or "exif" not in header.info:  # both libraries turn a TIFF themselves
-        return 1
-    try:
-        orientation = header.getexif().get(ExifTags.Base.Orientation, 1)
-    except Exception:  # viewers show an image with damaged EXIF as it is stored
-        return 1
-    return int(orientation) if orientation in range(1, 9) else 1
 
 
 def _upright(image: np.ndarray, orientation: int) -> np.ndarray:

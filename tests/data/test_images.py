@@ -103,6 +103,23 @@ def test_pixel_limit(tmp_path):
         read_image(header_only(30_000))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("suffix", "options"), [(".jpg", {}), (".jpg", {"progressive": True}), (".tif", {}), (".tif", {"big_tiff": True})]
+)
+def test_pillows_own_pixel_limit_does_not_apply(tmp_path, monkeypatch, suffix, options):
+    Image.fromarray(RGB).save(tmp_path / f"a{suffix}", **options)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert image_size(tmp_path / f"a{suffix}") == read_image(tmp_path / f"a{suffix}").shape[:2] == (24, 40)
+
+
+def test_a_jpegs_size_is_not_that_of_a_thumbnail_inside_it(tmp_path):
+    whole, thumbnail = (cv2.imencode(".jpg", image)[1].tobytes() for image in (RGB, RGB[:8, :8]))
+    padded = b"\xff\xff\xe1" + struct.pack(">H", 8 + len(thumbnail)) + b"Exif\0\0" + thumbnail
+    (tmp_path / "a.jpg").write_bytes(whole[:2] + padded + whole[2:])
+    assert image_size(tmp_path / "a.jpg") == read_image(tmp_path / "a.jpg").shape[:2] == (24, 40)
+
+
 def test_find_images(tmp_path):
     for name in ["b.JPG", "a.png", "._a.png", ".cache/c.png", "sub/c.TIFF", "Thumbs.db", "a.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -1,0 +1,83 @@
+"""An image's size and orientation, from its header.
+
+Pillow's own pixel limit is below the size of a satellite image, and can only be changed for the whole process. So
+`Image.open` is not used, nor its JPEG and TIFF classes, which apply that limit too.
+"""
+
+import functools
+import struct
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
+
+from PIL import BmpImagePlugin, ExifTags, Image, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+
+_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_JPEG_BARE = {0x00, 0x01, *range(0xD0, 0xD9)}  # markers with no segment
+_JPEG_EXIF, _JPEG_SCAN = 0xE1, 0xDA
+_BIG_TIFF = 43
+
+
+class Header(NamedTuple):
+    width: int  # as the decoder gives it
+    height: int
+    orientation: int = 1  # the EXIF turn that is left to apply after decoding
+
+
+def _jpeg(file: IO[bytes]) -> Header:
+    width = height = 0
+    exif = b""
+    while (marker := _next_marker(file)) != _JPEG_SCAN:
+        if marker in _JPEG_BARE:
+            continue
+        segment = file.read(max(int.from_bytes(file.read(2)) - 2, 0))
+        if marker in _JPEG_FRAMES:
+            height, width = struct.unpack_from(">HH", segment, 1)
+        elif marker == _JPEG_EXIF and segment.startswith(b"Exif\0"):
+            exif = exif or segment
+    return Header(width, height, _orientation(exif))
+
+
+def _next_marker(file: IO[bytes]) -> int:
+    """Decoders pass over stray bytes and padding. The end of the file is an IndexError."""
+    previous = 0
+    while (byte := file.read(1)[0]) == 0xFF or previous != 0xFF:
+        previous = byte
+    return byte
+
+
+def _tiff(file: IO[bytes]) -> Header:
+    start = file.read(16)
+    tags = TiffImagePlugin.ImageFileDirectory_v2(start if start[2] == _BIG_TIFF else start[:8])
+    file.seek(tags.next)
+    tags.load(file)
+    width, height = int(tags[TiffImagePlugin.IMAGEWIDTH]), int(tags[TiffImagePlugin.IMAGELENGTH])
+    is_turned = tags.get(ExifTags.Base.Orientation) in range(5, 9)  # OpenCV turns a TIFF itself
+    return Header(height, width) if is_turned else Header(width, height)
+
+
+def _by_pillow(kind: Any, file: IO[bytes]) -> Header:
+    image = kind(file)
+    return Header(image.width, image.height, _orientation(image.info.get("exif", b"")))
+
+
+def _orientation(data: bytes) -> int:
+    if not data:
+        return 1
+    try:
+        exif = Image.Exif()
+        exif.load(data)
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+    except Exception:  # viewers show an image with damaged EXIF as it is stored
+        return 1
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+READERS: dict[bytes, Callable[[IO[bytes]], Header]] = {
+    b"\xff\xd8": _jpeg,
+    b"II": _tiff,
+    b"MM": _tiff,
+    b"\x89P": functools.partial(_by_pillow, PngImagePlugin.PngImageFile),
+    b"BM": functools.partial(_by_pillow, BmpImagePlugin.BmpImageFile),
+    b"RI": functools.partial(_by_pillow, WebPImagePlugin.WebPImageFile),
+}
+"""By a file's first two bytes. A damaged file may raise any kind of error."""
