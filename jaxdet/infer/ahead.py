@@ -10,20 +10,20 @@ from jaxdet.data.prefetch import default_workers
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BUDGET = 256 * 2**20  # bytes of images that may wait in each queue, beyond the first
+BUDGET = 256 * 2**20  # bytes of images that may wait in a queue
 
 
 def read_ahead(
     read: Callable[[Item], Result], items: Iterable[Item], weigh: Callable[[Result], int], most: int | None = None
 ) -> Iterator[Result]:
-    """`map(read, items)`, with as many results ahead as `BUDGET` holds of the heaviest so far: from one to `most`."""
+    """`map(read, items)`, with as many results ahead as `BUDGET` holds of the heaviest so far, up to `most`."""
     workers, heaviest = default_workers(), 0
     pool = ThreadPoolExecutor(workers)
     pending: collections.deque[Future[Result]] = collections.deque()
     try:
         for item in items:
             pending.append(pool.submit(read, item))
-            while len(pending) > (min(max(BUDGET // heaviest, 1), most or workers + 2) if heaviest else 0):
+            while len(pending) > (min(BUDGET // heaviest, most or workers + 2) if heaviest else 0):
                 heaviest = max(heaviest, weigh(pending[0].result()))
                 yield pending.popleft().result()
         while pending:

@@ -45,9 +45,13 @@ def _cut(pixels: np.ndarray, tile: Tile, canvas: Size) -> np.ndarray:
 def _merge(found: Iterable[Objects], tiles: Sequence[Tile], overlap: int, min_score: np.float32) -> Objects:
     views = _stack(_place(objects, tile, overlap) for objects, tile in zip(found, tiles, strict=True))
     groups = _stack(_link(_take(views, tile.window), tile) for tile in tiles)
+    windows, unsettled = np.stack([tile.window for tile in tiles]), np.arange(len(tiles))
     for _ in range(seams.MOST_SPREADS):
-        groups, changed = _stack(_spread(_take(groups, tile.window)) for tile in tiles)
-        if not changed.any():
+        spread, changed = _stack(_spread(_take(groups, window)) for window in windows[unsettled])
+        for field, values in zip(groups, spread, strict=True):
+            field[unsettled] = values
+        unsettled = np.unique(windows[unsettled[changed]])
+        if not len(unsettled):
             break
     kept = _stack(_finish(*_take((views, groups), index), tile, min_score) for index, tile in enumerate(tiles))
     return kept.take(kept.valid)

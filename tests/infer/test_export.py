@@ -172,7 +172,7 @@ def test_refuses_an_impossible_score(tmp_path, min_score):
 
 def test_without_tensorflow_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
-    monkeypatch.setattr("jaxdet.cli.commands._load", lambda _: pixel_reader())
+    monkeypatch.setattr("jaxdet.cli.commands._load", lambda *_: pixel_reader())
     with pytest.raises(SystemExit, match=r"^error: .*pip install 'jaxdet\[export\]'$"):
         main(["export", "model", "--out", str(tmp_path / "out")])
     assert not any(tmp_path.iterdir())
