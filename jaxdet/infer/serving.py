@@ -59,7 +59,8 @@ def _whole(model: Model) -> Detect:
 def _by_tiles(model: Model, tiling: Tiling) -> Detect:
     detector, variables = model.detector.folded(model.variables)
     grid = Grid(model.canvas, tiling.overlap)
-    count, locate, link, spread = map(_compiled, (grid.count, grid.tile, seams.link, seams.spread))
+    count, locate = _compiled(grid.count), _compiled(grid.tile)
+    link, spread = _compiled(seams.link), _compiled(seams.spread)
 
     @_compiled
     def search(padded: Array, tile: Tile) -> seams.Views:
