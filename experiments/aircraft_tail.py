@@ -31,10 +31,10 @@ class Config(TrainConfig):
 
 PRESETS = {
     "fast": Config(
-        crop=256,
+        crop=192,
         model=YoloConfig(backbone="fine", levels=4),
         augment=AugmentConfig(
-            mosaic=4,
+            mosaic=3,
             aim=0.8,
             zoom=0.7,
             close_up=0.1,

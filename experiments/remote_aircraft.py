@@ -31,13 +31,13 @@ class Config(TrainConfig):
 
 PRESETS = {
     "fast": Config(
-        crop=256,
+        crop=192,
         model=YoloConfig(backbone="fine", levels=4),
         augment=AugmentConfig(
-            mosaic=3,
+            mosaic=2,
             aim=0.8,
             zoom=0.8,
-            close_up=0.1,
+            close_up=0.05,
             stretch=0.2,
             rotate=10,
             shear=0.05,
@@ -51,10 +51,11 @@ PRESETS = {
             grey=0.1,
             invert=0,
             shade=0.15,
-            blur=0.15,
-            noise=0.15,
+            blur=0.1,
+            noise=0.1,
             salt_and_pepper=0,
         ),
+        optimiser=OptimiserConfig(learning_rate=0.008),
     ),
     "paper": Config(
         preset="paper",

@@ -20,7 +20,7 @@ import jaxdet
 from jaxdet.data.images import read_image
 from jaxdet.data.synthetic import simulate_approaches
 
-PEER_PACKAGES = ["torch==2.13.0", "torchvision", "ultralytics==8.4.190", "onnx", "onnxruntime", "onnxslim"]
+PEER_PACKAGES = ["torch==2.14.1", "torchvision==0.29.1", "ultralytics==8.4.190", "onnx", "onnxruntime", "onnxslim"]
 ROUNDS, CALLS = 15, 30
 
 

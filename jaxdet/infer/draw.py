@@ -13,6 +13,8 @@ from jaxdet.geometry import Objects
 
 Colour = tuple[int, int, int]
 SUBPIXEL_BITS = 8
+_MOST_CAPTIONS = 300
+_MAX_SCALE = 2400  # a larger picture is looked at in parts, so its lines and letters grow no further
 
 
 def class_colour(index: int) -> Colour:
@@ -33,11 +35,11 @@ def draw(
 ) -> np.ndarray:
     """A copy of an 8-bit RGB image with the objects' quads, or else their boxes, in `colour` or one for each class.
 
-    A caption is an object's score after its class name, or after its entry in `titles`.
+    A caption is an object's score after its class name, or after its entry in `titles`. Of a crowd, the best have one.
     """
     canvas = np.array(image, order="C")
     size = np.array(canvas.shape[1::-1])
-    scale = float(np.sqrt(size.prod()))
+    scale = min(float(np.sqrt(size.prod())), _MAX_SCALE)
     thickness = max(1, round(scale / 600))
     corners = outlines(objects)
     extents = np.concatenate([corners.min(1), corners.max(1)], -1).clip(0, np.tile(size, 2))
@@ -53,6 +55,7 @@ def draw(
         points = np.round((edges - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
         cv2.polylines(canvas, list(points), False, ink, thickness, cv2.LINE_AA, SUBPIXEL_BITS)
     if captions:
+        shown, colours = shown[-_MOST_CAPTIONS:], colours[-_MOST_CAPTIONS:]
         occupied = extents[shown] + (thickness + 1) * np.array([-1, -1, 1, 1])
         for index, (row, ink) in enumerate(zip(shown, colours, strict=True)):
             title = class_names[classes[row]] if titles is None else titles[int(row)]

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from jaxdet.data.images import as_rgb
 from jaxdet.data.letterbox import Size, fitted_size, letterbox, resize_objects
+from jaxdet.data.prefetch import batches, prefetch
 from jaxdet.detectors.protocol import Detector
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
-from jaxdet.infer.ahead import batches, read_ahead
 from jaxdet.infer.tiled import detect_by_tiles
 from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
@@ -70,7 +70,7 @@ class Model:
         """Each item's RGB image and its detections, in order and in bounded memory. Threads read ahead."""
         if self.tiling:
             # Reading is quick beside detection, and any image may be huge.
-            for image in read_ahead(read, items, lambda image: image.nbytes, most=1):
+            for image in prefetch(read, items, 1, lambda image: image.nbytes):
                 yield image, self._by_tiles(image, self.tiling, min_score)
             return
 
@@ -81,7 +81,7 @@ class Model:
         def weigh(prepared: tuple[np.ndarray, np.ndarray]) -> int:
             return prepared[0].nbytes
 
-        for group in batches(read_ahead(prepare, items, weigh), _batch_size(), weigh):
+        for group in batches(prefetch(prepare, items, weigh=weigh), _batch_size(), weigh):
             found = self._detect_batch([boxed for _, boxed in group], self._threshold(min_score))
             yield from ((image, self._in_pixels(found[i], image.shape[:2])) for i, (image, _) in enumerate(group))
 

@@ -32,16 +32,17 @@ def predict_images(
             unreadable[path] = error
             return np.zeros((1, 1, 3), np.uint8)
 
-    def finish(item: tuple[Path, tuple[np.ndarray, Objects]]) -> dict[str, Any]:
+    def finish(item: tuple[Path, tuple[np.ndarray, Objects]]) -> tuple[dict[str, Any], int]:
         path, (image, found) = item
         name = path.relative_to(root)
         if drawn:
             (drawn / name).parent.mkdir(parents=True, exist_ok=True)
             write_image(drawn / name, draw(to_8_bit(image), found, model.class_names))
-        return {"image": name.as_posix(), "detections": as_rows(found, model.class_names)}
+        return {"image": name.as_posix(), "detections": as_rows(found, model.class_names)}, image.nbytes
 
     detected = zip(paths, model.stream(read, paths, min_score=min_score), strict=True)
-    yield from prefetch(finish, (item for item in detected if item[0] not in unreadable))
+    readable = (item for item in detected if item[0] not in unreadable)
+    yield from (line for line, _ in prefetch(finish, readable, weigh=lambda finished: finished[1]))
     errors += [unreadable[path] for path in sorted(unreadable)]
 
 

@@ -71,7 +71,7 @@ def test_saving_changes_nothing(model, records, tmp_path):
 def test_format_1_opens_and_detects_as_when_it_was_written():
     expected = json.loads((FIXTURES / "format-1" / "detections.jsonl").read_text())["detections"]
     model = jaxdet.load(FIXTURES / "format-1" / "model")
-    found = model(cv2.imread(str(FIXTURES / "format-1" / "frame.png")))
+    found = model(cv2.imread(str(FIXTURES / "format-1" / "frame.png"))[..., ::-1])
     assert [model.class_names[index] for index in found.classes] == [row["class"] for row in expected] != []
     np.testing.assert_allclose(found.quads, [row["quad"] for row in expected], atol=0.05)
     np.testing.assert_allclose(found.scores, [row["score"] for row in expected], atol=1e-3)

@@ -233,8 +233,8 @@ def test_sixteen_bits_get_one_contrast_for_the_whole_image():
 
 @pytest.mark.parametrize("tiles", [True, False])
 def test_a_stream_holds_few_large_images_at_once(tiles, monkeypatch):
-    monkeypatch.setattr("jaxdet.infer.ahead.BUDGET", 40 * 40 * 3 - 1)
-    monkeypatch.setattr("jaxdet.infer.ahead.default_workers", lambda: 16)
+    monkeypatch.setattr("jaxdet.data.prefetch.BUDGET", 40 * 40 * 3 - 1)
+    monkeypatch.setattr("jaxdet.data.prefetch.default_workers", lambda: 16)
     monkeypatch.setattr("jaxdet.infer.model._batch_size", lambda: 4)
     images, held = [], []
 

@@ -15,9 +15,11 @@ from jaxdet.detectors.yolo.losses import Attempts, corner_loss
 from jaxdet.detectors.yolo.refine import Locate, refine
 from jaxdet.geometry import Objects
 
-_ATTEMPTS, _FALSE_ALARMS = 8, 4  # per image
+_ATTEMPTS, _FALSE_ALARMS = 8, {False: 4, True: 8}  # per image; for quads and for boxes
 _COMPARED = 2048
-_MAX_MISS = 0.25  # of a label's width and height: the refiner is not asked to mend worse corners
+# Of a label's width and height. The refiner is not asked to mend worse corners, but must learn to doubt a poor box.
+_MAX_MISS = {False: 0.25, True: 1.0}
+_WRONG_IOU, _RIGHT_IOU = 0.25, 0.6  # between these, a refined box's verdict rises from no to yes
 _FALSE_IOU = 0.25  # with every label's box
 
 
@@ -28,13 +30,18 @@ def refinement_losses(
     raw, attempts = jax.lax.stop_gradient((raw, attempts))
     taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
     false_quads, false = jax.vmap(functools.partial(_false_alarms, layout=layout, reach=reach))(raw, labels)
-    limit = _MAX_MISS * jnp.ptp(true_quads, axis=-2, keepdims=True)
+    boxes = labels.quads is None
+    limit = _MAX_MISS[boxes] * jnp.ptp(true_quads, axis=-2, keepdims=True)
     quads = true_quads + jnp.clip(quads - true_quads, -limit, limit)
 
-    refined, logits = refine(locate, images, jnp.concatenate([quads, false_quads], 1), labels.quads is None)
-    verdicts = optax.sigmoid_binary_cross_entropy(logits, jnp.concatenate([taken, jnp.zeros_like(false)], 1))
+    refined, logits = refine(locate, images, jnp.concatenate([quads, false_quads], 1), boxes)
+    refined, right = refined[:, : taken.shape[1]], taken
+    if boxes:
+        iou = geometry.paired_box_iou(geometry.quad_to_box(refined), geometry.quad_to_box(true_quads))
+        right = jnp.clip((jax.lax.stop_gradient(iou) - _WRONG_IOU) / (_RIGHT_IOU - _WRONG_IOU), 0, 1)
+    verdicts = optax.sigmoid_binary_cross_entropy(logits, jnp.concatenate([right, jnp.zeros_like(false)], 1))
     return {
-        "refined": _masked_mean(corner_loss(refined[:, : taken.shape[1]], true_quads), taken),
+        "refined": _masked_mean(corner_loss(refined, true_quads), taken),
         "verdict": _masked_mean(verdicts, jnp.concatenate([taken, false], 1)),
     }
 
@@ -58,7 +65,8 @@ def _false_alarms(raw: Array, labels: Objects, layout: Layout, reach: float) -> 
         quads, true_boxes = coding.decode_quads(outputs.offsets, slots), geometry.quad_to_box(labels.quads)
     overlap = geometry.box_iou(geometry.quad_to_box(quads), true_boxes)
     false = ~((overlap > _FALSE_IOU) & labels.valid[None]).any(1)
-    runs = np.equal.outer(np.arange(_FALSE_ALARMS), place * _FALSE_ALARMS // len(place))
+    count = _FALSE_ALARMS[labels.quads is None]
+    runs = np.equal.outer(np.arange(count), place * count // len(place))
     chosen = jnp.where(runs & false[None], outputs.objectness[None], -jnp.inf).argmax(1)
     return quads[chosen], false[chosen]
 
