@@ -30,12 +30,13 @@ def predict(model: Path, source: Path, out: Path, min_score: float | None, pictu
 
 
 def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: bool | None) -> None:
-    from jaxdet.data.formats import read_dataset
+    from jaxdet.data.formats import read_dataset, same_folder
     from jaxdet.data.splits import with_validation
     from jaxdet.evaluate import run
 
     loaded, dataset = _load(model, tiles), read_dataset(data)
-    if loaded.config.get("data") == str(data.resolve()):  # split it as its training did
+    trained_on = loaded.config.get("data")
+    if trained_on and same_folder(trained_on, data) and "train" in dataset.splits:  # split it as its training did
         dataset = with_validation(dataset)
     split = split or next((name for name in ("val", "test") if dataset.splits.get(name)), "train")
     figures = run.figures(loaded, run.evaluate(loaded, dataset, split))

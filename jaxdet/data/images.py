@@ -112,6 +112,8 @@ def _read_header(file: IO[bytes], path: str | Path) -> tuple[tuple[int, int], in
         width, height, orientation = headers.READERS[magic](file)
         if min(width, height) < 1:
             raise ValueError("no pixels")
+    except headers.UnsupportedError as error:
+        raise JaxdetError(f"{path}: {error}") from None
     except Image.DecompressionBombError as error:
         raise JaxdetError(f"{path}: too large for its format's reader; save it as JPEG, PNG or TIFF") from error
     except Exception as error:  # the parsers raise many kinds
@@ -133,6 +135,7 @@ def _decode(data: bytes) -> np.ndarray | None:
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     try:
         data = _bare_png(data) if data.startswith(b"\x89PNG") else data
+        data = headers.without_tiff_alpha(data) if data.startswith((b"II", b"MM")) else data
         return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except (cv2.error, struct.error, ValueError):
         return None

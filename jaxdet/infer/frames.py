@@ -18,6 +18,8 @@ from jaxdet.infer.containers import read_container
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 _USUAL_RATE, _MAX_RATE = 25.0, 2000.0
+_CLOCK_RATE = 1000.0  # WebM and Matroska count milliseconds, and FFmpeg gives that as an uneven video's rate
+_TIMED_FRAMES = 120
 _RETRIES = 1000  # packets that may fail to decode before the end is believed
 _SLACK = 3  # frames by which a stated playing time may be off
 
@@ -33,6 +35,8 @@ class Video:
             raise JaxdetError(f"{path}: {error.strerror}") from error
         with self._opened() as capture:
             rate = capture.get(cv2.CAP_PROP_FPS)
+            if rate >= _CLOCK_RATE:
+                rate = _measured_rate(capture)
         self.frame_rate = rate if 0 < rate <= _MAX_RATE else _USUAL_RATE
         self.error: JaxdetError | None = None  # why the frames ended early, once they have
 
@@ -105,6 +109,13 @@ def video_writer(path: Path, frame_rate: float) -> Iterator[Callable[[np.ndarray
         writer.release()
     if size is not None:  # OpenCV does not report a failed write
         require(path.stat().st_size and read_container(path).seconds, f"{path}: not written whole; is the disk full?")
+
+
+def _measured_rate(capture: cv2.VideoCapture) -> float:
+    """The mean rate of the first frames, by their timestamps, or 0 if they have none."""
+    times = [capture.get(cv2.CAP_PROP_POS_MSEC) for _ in range(_TIMED_FRAMES) if capture.grab()]
+    span = max(times, default=0) - min(times, default=0)
+    return round(1000 * (len(times) - 1) / span, 3) if span else 0.0
 
 
 def _recovers(capture: cv2.VideoCapture) -> bool:

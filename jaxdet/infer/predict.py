@@ -77,8 +77,9 @@ def predict_files(
 def _find_sources(source: Path, drawn: Path) -> tuple[Path, list[Path], list[Path]]:
     """The folder that names are relative to, the images and the videos."""
     paths = find_files(source, IMAGE_SUFFIXES | VIDEO_SUFFIXES) if source.is_dir() else [source]
-    paths = [path for path in paths if not path.resolve().is_relative_to(drawn.resolve())]
     require(paths, f"{source}: holds no images or videos")
+    paths = [path for path in paths if not path.resolve().is_relative_to(drawn.resolve())]
+    require(paths, f"{drawn}: holds the source, and the drawn pictures would go there; choose another --out")
     videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
     images = [path for path in paths if path.suffix.lower() not in VIDEO_SUFFIXES]
     return source if source.is_dir() else source.parent, images, videos

@@ -4,7 +4,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from jaxdet.data.images import as_rgb, find_images, image_size, read_image, to_8_bit, write_image
 from jaxdet.errors import JaxdetError
@@ -90,6 +90,37 @@ def test_float_pixels_are_refused(tmp_path):
     cv2.imwrite(str(tmp_path / "a.tif"), np.ones((4, 4), np.float32))
     with pytest.raises(JaxdetError, match="float32"):
         read_image(tmp_path / "a.tif")
+
+
+def tiff(path, pixels, changes):
+    """One strip, with tags as given. Each band's own plane is a strip too."""
+    height, width, bands = pixels.shape
+    strips = [pixels[..., band].tobytes() for band in range(bands)] if changes.get(284) == 2 else [pixels.tobytes()]
+    tags = TiffImagePlugin.ImageFileDirectory_v2()
+    tags.update({256: width, 257: height, 258: (8 * pixels.itemsize,) * bands, 262: 2, 277: bands, 278: height})
+    tags.update({273: tuple(i * len(strips[0]) for i in range(len(strips))), 279: tuple(map(len, strips))} | changes)
+    with path.open("wb") as file:
+        tags.save(file)
+        file.write(b"".join(strips))
+    return path
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_a_fourth_band_does_not_darken_a_tiff(tmp_path, big):
+    Image.fromarray(np.dstack([RGB, RGB[..., 0]])).save(tmp_path / "a.tif", big_tiff=big)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), RGB)
+
+
+@pytest.mark.parametrize(
+    ("bands", "tags", "cause"),
+    [(3, {284: 2}, "separate planes"), (3, {262: 1}, "as grey"), (4, {262: 1}, "as grey"), (8, {262: 1}, "8 bands;")],
+)
+def test_a_tiff_that_would_be_misread_is_refused(tmp_path, bands, tags, cause):
+    deep = RGB.astype(np.uint16) * 16
+    np.testing.assert_array_equal(read_image(tiff(tmp_path / "plain.tif", deep, {})), deep)
+    for read in image_size, read_image:
+        with pytest.raises(JaxdetError, match=cause):
+            read(tiff(tmp_path / "a.tif", np.resize(deep, (24, 40, bands)), tags))
 
 
 def test_pixel_limit(tmp_path):

@@ -11,7 +11,7 @@ import shapely
 from PIL import Image
 
 from jaxdet.data import files as file_limits
-from jaxdet.data.formats import markup, read_dataset
+from jaxdet.data.formats import markup, read_dataset, same_folder
 from jaxdet.data.summary import summarise
 from jaxdet.errors import JaxdetError
 
@@ -89,6 +89,10 @@ def assert_clean(dataset):
         ("images/{}/a.png", "labels/{}/a.txt"),
         ("{}/images/a.png", "{}/labelTxt-v1.0/labelTxt/a.txt"),
         ("{}/a.png", "{}/a.txt"),
+        ("{}_images/a.png", "{}_labels/a.xml"),
+        ("{}/img/B.png", "{}/ann/b.xml"),
+        ("{}/img/license_1.png", "{}/ann/license_1.xml"),
+        ("{}/img/license_1.png", "{}/ann/license_1.txt"),
     ],
 )
 def test_layouts(tmp_path, images, labels):
@@ -114,6 +118,8 @@ def test_layouts(tmp_path, images, labels):
         ({"trainval": "a\nb.1\nc", "val": "c", "test": "d"}, {"train": "a b.1", "val": "c", "test": "d"}),
         ({"trainval": "a.png\nC:\\set\\JPEGImages\\c.png", "test": "d  1"}, {"train": "a c", "test": "d"}),
         ({"train": "", "val": "JPEGImages/d.png Annotations/d.xml"}, {"train": "a b.1 c", "val": "d"}),
+        ({"train2007": "A\nb.1", "val2007": "c.png,c.xml\nd;1"}, {"train": "a b.1", "val": "c d"}),
+        ({"train_list": "a", "val_list": '"c.png","c.xml"'}, {"train": "a", "val": "c"}),
     ],
 )
 def test_image_sets(tmp_path, lists, expected):
@@ -145,6 +151,45 @@ def test_labels_never_go_to_another_image(tmp_path):
     assert "no val image has a label file" in dataset.notes[0] and "b.xml: skipped" in dataset.notes[1]
     with pytest.raises(JaxdetError, match=r"a\.xml: fits both .*x/a\.png and .*y/a\.png"):
         read_dataset(write(tmp_path / "two", {"x/a.png": IMAGE, "y/a.png": IMAGE, "z/a.xml": VOC}))
+
+
+def test_an_orphan_does_not_label_an_image_of_another_split(tmp_path):
+    files = {"train/img/1.png": IMAGE, "train/ann/1.xml": VOC, "train/ann/2.xml": VOC, "test/img/2.png": IMAGE}
+    dataset = read_dataset(write(tmp_path, files))
+    assert dataset.splits["test"][0].labels.count == 0
+    assert "2.xml: skipped, as it has no image" in dataset.notes[1]
+
+
+def test_one_file_beside_an_image_does_not_hide_the_label_folder(tmp_path):
+    files = {"img/a.png": IMAGE, "img/b.png": IMAGE, "img/a.xml": voc(thing()), "xml/a.xml": VOC, "xml/b.xml": VOC}
+    dataset = read_dataset(write(tmp_path, files))
+    assert [record.labels.count for record in dataset.splits["train"]] == [1, 2]
+    (note,) = dataset.notes
+    assert note.startswith(f"{tmp_path}/xml/a.xml: skipped") and note.endswith("img/a.xml")
+
+
+@pytest.mark.parametrize(("old", "new"), [("labelTxt/", "DOTA-v1.5_train/"), ("", "")])
+def test_dotas_downloads_are_not_mixed(tmp_path, old, new):
+    files = {"images/a.png": IMAGE, f"labelTxt-v1.0/{old}a.txt": DOTA, "labelTxt-v1.0/Train_Task2_gt/a.txt": DOTA * 2}
+    dataset = read_dataset(write(tmp_path, files))
+    assert_clean(dataset)
+    assert len(dataset.notes) == 1 and "Train_Task2_gt: skipped" in dataset.notes[0]
+    with pytest.raises(JaxdetError, match=r"both .*v1\.0.* and .*v1\.5.*keep one"):
+        read_dataset(write(tmp_path, {f"labelTxt-v1.5/{new}a.txt": DOTA}))
+
+
+def test_a_list_may_have_a_title_but_no_lost_first_image(tmp_path):
+    dataset = read(tmp_path, "xml", VOC, {"train.txt": "File name\na"})
+    assert dataset.notes == (f"{tmp_path}/train.txt:1: skipped a title line",)
+    for lost in "lost", "image_1", "image 1.png", "image.png":
+        with pytest.raises(JaxdetError, match=r"train\.txt:1: no such image"):
+            read(tmp_path, "xml", VOC, {"train.txt": f"{lost}\na"})
+
+
+def test_a_folder_is_the_same_with_a_format_or_a_yaml_file(tmp_path):
+    write(tmp_path, {"d/data.yaml": "", "e/data.yaml": ""})
+    assert same_folder(f"{tmp_path}/d:voc", tmp_path / "d") and same_folder(tmp_path / "d", tmp_path / "d/data.yaml")
+    assert not same_folder(tmp_path / "d/data.yaml", tmp_path / "e/data.yaml")
 
 
 def test_a_split_whose_only_file_is_damaged_is_not_taken_for_background(tmp_path):
@@ -202,6 +247,9 @@ def test_xml_as_people_save_it(tmp_path, saved):
         DOTA.replace(" ", ", "),
         "GSD: 0.1\nx1 y1 x2 y2 x3 y3 x4 y4 class difficult\n# checked\n" + DOTA,
         DOTA.replace("é 0", "é").replace("bus 1", "bus 2"),
+        DOTA.replace("é 0", "é 00").replace("bus 1", "bus True"),
+        DOTA.replace(" ", ",").replace("big,café", '"big café"'),
+        "\n".join(",".join(f'"{field}"' for field in line.split()) for line in DOTA.splitlines()),
         DOTA.replace("60 45 40 45", "40 45 60 45"),
     ],
     ids=lambda _: "",
@@ -266,6 +314,9 @@ def test_a_satellite_image_is_within_the_limits(tmp_path):
         ("xml", VOC.encode("latin-1"), "3: not UTF-8"),
         ("xml", declared(VOC, "martian"), "1: 'martian'"),
         ("xml", "", "1: the file is empty"),
+        ("xml", voc(thing().replace("object", "item")), "3: a <bndbox> must be in an <object>"),
+        ("txt", DOTA + "1 1 9 1 9 9 1 9 car 0 1", "3: expected 8 numbers"),
+        ("txt", DOTA + "1 1 9 1 9 9 1 9 car 01", "3: '01' may be a flag"),
         ("xml", "<svg/>", "1: expected Pascal VOC"),
         ("xml", '<!DOCTYPE annotation [<!ENTITY e "car">]>' + voc(thing("&e;")), "1: .*not expanded"),
         ("xml", '<!DOCTYPE annotation SYSTEM "absent.dtd">' + voc(thing("&e;")), "3: .*not expanded"),

@@ -234,6 +234,23 @@ def test_a_bad_file_is_named_in_one_line(tmp_path, files, message):
     assert "\n" not in str(error.value)
 
 
+@pytest.mark.parametrize("ending", ["", "_list", "2017"])
+def test_lists_as_people_save_them(tmp_path, ending):
+    lists = {f"train{ending}.txt": "image,label\nimages/a.png,labels/a.txt", f"val{ending}.txt": "Images/B.PNG;1"}
+    dataset, _ = read_one(tmp_path, BOX, {"images/b.png": IMAGE, **lists})
+    assert names_by_split(dataset) == {"train": ["images/a.png"], "val": ["images/b.png"]}
+    assert "txt:1: skipped a title line" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(("above", "alone"), [("", "class x y w h"), ("Labels 2024\n", "Labels 2024")])
+def test_a_title_alone_is_background(tmp_path, above, alone):
+    dataset, _ = read_one(tmp_path, above + BOX, {"images/b.png": IMAGE, "labels/b.txt": alone})
+    assert [record.labels.count for record in dataset.splits["train"]] == [1, 0]
+    assert "b.txt:1: skipped a title line" in dataset.notes[-1]
+    with pytest.raises(JaxdetError, match=r"b\.txt:1"):
+        read_one(tmp_path, above + BOX, {"labels/b.txt": "car .5"})
+
+
 def test_folders_without_data(tmp_path):
     with pytest.raises(JaxdetError, match="absent: no such"):
         read_dataset(tmp_path / "absent")

@@ -233,6 +233,24 @@ def test_any_frame_rate_is_kept(tmp_path, rate):
     assert decode(tmp_path / "a.mp4")[1] == pytest.approx(rate, rel=1e-4)
 
 
+def test_an_uneven_video_that_states_no_rate_gets_it_from_its_timestamps(tmp_path):
+    path = encode(tmp_path / "a.mkv", np.zeros((60, 16, 16, 3), np.uint8), "MJPG", 30)
+    data, rng = bytearray(path.read_bytes()), np.random.default_rng(0)
+    start = data.index(b"\x23\xe3\x83\x84")  # the default duration becomes padding
+    data[start : start + 8] = b"\xec\x86" + bytes(6)
+    for block in re.finditer(rb"\xa3(?:[\x80-\xff]|[\x40-\x7f].)\x81([\0-\x07].)[\0\x80]", bytes(data), re.DOTALL):
+        if time := int.from_bytes(block[1]):
+            data[block.start(1) : block.end(1)] = (time + int(rng.integers(-8, 9))).to_bytes(2)
+    path.write_bytes(data)
+    video = Video(path)
+    assert (video.frame_rate, len(list(video.frames())), video.error) == (pytest.approx(30, abs=0.3), 60, None)
+
+
+def test_a_source_in_the_place_of_the_drawn_pictures_is_named_as_that(tmp_path):
+    with pytest.raises(JaxdetError, match=r"pictures: holds the source.*another --out"):
+        predict_files(ColourModel(), encode(tmp_path / "pictures/a.mp4").parent, tmp_path)
+
+
 def test_the_manuals_example_runs(tmp_path, capsys):
     source = encode(tmp_path / "a.avi", [cv2.imread(str(FIXTURE / "frame.png"))[..., ::-1]] * 3, "MJPG")
     (example,) = re.findall(r"```python\n(.*?)```", (FIXTURE.parents[2] / "docs/video.md").read_text(), re.DOTALL)

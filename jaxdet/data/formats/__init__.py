@@ -13,7 +13,7 @@ from jaxdet.data.formats.recognition import files_that_fit
 from jaxdet.data.records import Dataset
 from jaxdet.errors import JaxdetError, require
 
-__all__ = ["read_dataset"]
+__all__ = ["read_dataset", "same_folder"]
 
 _READERS = {"yolo": yolo, "voc": voc, "dota": dota}
 
@@ -33,6 +33,12 @@ def read_dataset(path: str | Path) -> Dataset:
         raise JaxdetError(f"{error.filename}: no such file or folder") from error
     except OSError as error:
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
+
+
+def same_folder(one: str | Path, other: str | Path) -> bool:
+    """Whether two paths for `read_dataset` lead to one folder, whatever format or YAML file they name in it."""
+    paths = (Path(_without_format(str(path))[0]).resolve() for path in (one, other))
+    return len({path.parent if path.is_file() else path for path in paths}) == 1
 
 
 def _without_format(path: str) -> tuple[str, str | None]:

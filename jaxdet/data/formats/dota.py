@@ -13,9 +13,12 @@ from jaxdet.data.records import Dataset
 
 SUFFIX = ".txt"
 
-_PLACES = LabelPlaces(SUFFIX, ("labeltxt", "labeltxt.+", "annfiles", "annotations?", "labels?"))
+_PLACES = LabelPlaces(
+    SUFFIX, ("labeltxt", "labeltxt.+", "annfiles", "annotations?", "labels?"), spare=("task2", "_hbb")
+)
 _HEADER = re.compile(r"""["']?(imagesource|gsd|acquisition dates?)["']?\s*:""", re.IGNORECASE)
 _FLAGS = (0, 1, 2)  # DOTA's own tiling marks an object that it has cut with 2
+_FLAG_WORDS = {"false": "0", "true": "1", "00": "0"}
 
 
 def fits(file: Path, head: str) -> bool:
@@ -39,11 +42,17 @@ def _label(line: int, row: list[str]) -> Label:
     if len(row) < 9:
         raise ValueError(expected)
     values, words, flag = finite_numbers(row[:8]), row[8:], 0.0
+    if len(words) > 1:
+        words[-1] = _FLAG_WORDS.get(words[-1].lower(), words[-1])
+        if words[-1] in ("01", "02"):
+            raise ValueError(f"{words[-1]!r} may be a flag or the end of the name; end the line with 0, 1 or 2")
     # A name may have spaces, and end in a long number, as `Boeing 737` does.
     if len(words) > 1 and is_number(words[-1]) and not (words[-1].isdecimal() and len(words[-1]) > 1):
         flag = number(words.pop())
     if len(words) > 1 and (is_number(words[0]) or sum(map(is_number, words)) > 2):
         raise ValueError(expected)
+    if len(words) > 1 and words[-1].lower() in ("0", *_FLAG_WORDS):
+        raise ValueError(f"{expected}; if {words[-1]!r} is part of the name, join it on with a hyphen")
     if flag not in _FLAGS:
         raise ValueError(f"the difficult flag must be 0, 1 or 2, not {row[-1][:40]!r}")
     quad = shapes.untangled(list(zip(values[::2], values[1::2], strict=True)))

@@ -2,13 +2,16 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 SPLITS = ("train", "val", "test")
 IMAGE_FOLDERS = ("images", "jpegimages")
 
-_SPLIT_NAME = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data)")
+_SPLIT_NAME = re.compile(
+    r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data|list|images?|imgs?)"
+)
+_LABELS_ENDING = re.compile(r"(labels?|labeltxt|ann(ot(ation)?)?s?|xmls?)$", re.IGNORECASE)
 
 
 def split_named(name: str) -> str | None:
@@ -17,16 +20,21 @@ def split_named(name: str) -> str | None:
     return "".join(match.groups("")) if match else None
 
 
+def split_of(file: Path, root: Path) -> str:
+    """The split that a folder between `root` and a file names, such as `val` or `val_labels`, or else nothing."""
+    return _first_split(file.parts[len(root.parts) : -1])
+
+
+@functools.lru_cache
+def _first_split(folders: tuple[str, ...]) -> str:
+    return next(filter(None, (split_named(_LABELS_ENDING.sub("", name)) for name in folders)), "")
+
+
 def split_by_folder(images: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     """Images by the split that a folder below `root` names. If none does, they are all for training."""
-
-    @functools.cache
-    def split_of(folders: tuple[str, ...]) -> str:
-        return next(filter(None, map(split_named, folders)), "")
-
     splits: dict[str, list[Path]] = {}
     for image in images:
-        splits.setdefault(split_of(image.parts[len(root.parts) : -1]), []).append(image)
+        splits.setdefault(split_of(image, root), []).append(image)
     unassigned = splits.pop("", [])
     if unassigned and "train" not in splits:
         splits["train"] = unassigned
@@ -53,6 +61,11 @@ def ordered_splits(
 
 def locate(written: str, bases: Sequence[Path]) -> Path | None:
     """Find a path that may have been written on another machine: as it is, or by its longest tail under a base."""
+    return next((path for path in readings(written, bases) if path.exists()), None)
+
+
+def readings(written: str, bases: Sequence[Path]) -> Iterator[Path]:
+    """The paths that `locate` tries, in order."""
     parts = PurePosixPath(written.replace("\\", "/")).parts
     tails = [parts]
     # A split's name is never dropped, or a missing `val/images` would become `images`.
@@ -60,5 +73,4 @@ def locate(written: str, bases: Sequence[Path]) -> Path | None:
         tails.append(tails[-1][1:])
     if len(tails) == 2 and parts[0] == "..":  # Roboflow writes `../train/images` for a folder beside the YAML
         tails.reverse()
-    candidates = (base.joinpath(*tail) for tail in tails for base in bases)
-    return next((path for path in candidates if path.exists()), None)
+    return (base.joinpath(*tail) for tail in tails for base in bases)

@@ -4,28 +4,27 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jaxdet.data.files import read_lines
-from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_by_folder, split_named
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_by_folder
+from jaxdet.data.formats.lists import list_split, read_list
 from jaxdet.data.formats.pairing import stem
 from jaxdet.data.images import IMAGE_SUFFIXES
-from jaxdet.errors import JaxdetError
 
 
 def find_lists(files: Iterable[Path], root: Path, images: Sequence[Path]) -> list[Path]:
     """The files that list a split: in `ImageSets/Main` or `ImageSets`, or else in the data folder itself."""
     loose = {stem(image) for image in images if image.parent == root}  # `test.txt` beside `test.jpg` holds labels
-    named = [file for file in files if file.suffix.lower() == ".txt" and file.stem.isalpha() and _list_name(file)]
+    named = [file for file in files if list_split(file)]
     in_image_sets = [file for file in named if _owner(file) != file.parent]
     return in_image_sets or [file for file in named if file.parent == root and file.stem not in loose]
 
 
-def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path) -> dict[str, list[Path]]:
+def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path, notes: list[str]) -> dict[str, list[Path]]:
     """Images by split. Those that no list covers are split by their folders' names."""
     splits: dict[str, list[Path]] = {}
     rest = list(images)
     for owner in sorted({_owner(file) for file in lists}, reverse=True):  # each year of a VOCdevkit has its own
         own = [image for image in rest if image.is_relative_to(owner)]
-        if listed := _listed([file for file in lists if _owner(file) == owner], own, owner):
+        if listed := _listed([file for file in lists if _owner(file) == owner], own, owner, notes):
             rest = [image for image in rest if not image.is_relative_to(owner)]
             for split, members in listed.items():
                 splits.setdefault(split, []).extend(members)
@@ -34,40 +33,35 @@ def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path) -> d
     return splits
 
 
-def _listed(lists: Sequence[Path], images: Sequence[Path], owner: Path) -> dict[str, list[Path]]:
+def _listed(lists: Sequence[Path], images: Sequence[Path], owner: Path, notes: list[str]) -> dict[str, list[Path]]:
     known: dict[tuple[str, ...], list[Path]] = {}
     for image in images:
-        parts = (*image.parts[len(owner.parts) : -1], stem(image))
+        parts = tuple(map(str.casefold, (*image.parts[len(owner.parts) : -1], stem(image))))
         for start in range(len(parts)):
             known.setdefault(parts[start:], []).append(image)
     splits: dict[str, dict[Path, None]] = {}
     for file in lists:
-        for line, text in read_lines(file):
-            if not text.startswith("#"):
-                splits.setdefault(_list_name(file), {})[_find(text, known, f"{file}:{line}")] = None
+        for image in read_list(file, lambda written: _find(written, known), notes):
+            splits.setdefault(list_split(file), {})[image] = None
     if splits and "train" not in splits:
         held = {*splits.get("val", ()), *splits.get("test", ())}
         splits["train"] = {image: None for image in splits.get("trainval", images) if image not in held}
     return {split: list(members) for split, members in splits.items() if split != "trainval"}
 
 
-def _find(text: str, known: dict[tuple[str, ...], list[Path]], place: str) -> Path:
-    """The image that a line names, by its stem, its name or a path, which other columns may follow."""
-    for written in (text, text.split()[0]):
-        *folders, name = unicodedata.normalize("NFC", written).replace("\\", "/").split("/")
-        bare = Path(name).stem if Path(name).suffix.lower() in (*IMAGE_SUFFIXES, ".xml") else name
-        for key in ((*folders[start:], last) for start in range(len(folders) + 1) for last in (name, bare)):
-            if found := known.get(key):
-                # A bare name means the image at the top of the image folder, not its namesakes below.
-                found = [image for image in found if image.parents[len(key) - 1].name.lower() in IMAGE_FOLDERS] or found
-                if len(found) > 1:
-                    raise JaxdetError(f"{place}: {text[:200]!r} fits both {found[0]} and {found[1]}")
-                return found[0]
-    raise JaxdetError(f"{place}: no such image: {text[:200]!r}")
-
-
-def _list_name(file: Path) -> str:
-    return "trainval" if file.stem.lower() == "trainval" else split_named(file.stem) or ""
+def _find(written: str, known: dict[tuple[str, ...], list[Path]]) -> Path | None:
+    """The image that is meant by its stem, its name or a path. Letter case only tells two apart."""
+    *folders, name = unicodedata.normalize("NFC", written).replace("\\", "/").split("/")
+    bare = Path(name).stem if Path(name).suffix.lower() in (*IMAGE_SUFFIXES, ".xml") else name
+    for key in ((*folders[start:], last) for start in range(len(folders) + 1) for last in (name, bare)):
+        if found := known.get(tuple(map(str.casefold, key))):
+            found = [image for image in found if (*image.parts[-len(key) : -1], stem(image)) == key] or found
+            # A bare name means the image at the top of the image folder, not its namesakes below.
+            found = [image for image in found if image.parents[len(key) - 1].name.lower() in IMAGE_FOLDERS] or found
+            if len(found) > 1:
+                raise ValueError(f"fits both {found[0]} and {found[1]}")
+            return found[0]
+    return None
 
 
 def _owner(file: Path) -> Path:

@@ -1,14 +1,15 @@
 """Which label file belongs to which image. Names inside label files are often stale, so files pair by stem."""
 
 import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_by_folder
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_of
 from jaxdet.errors import JaxdetError
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -20,6 +21,7 @@ class LabelPlaces:
 
     suffix: str
     folders: tuple[str, ...]  # patterns, in lower case, of the names that stand in for `images`; the likeliest first
+    spare: tuple[str, ...] = ()  # parts, in lower case, of the names of folders that only repeat the labels
 
     def of(self, folder: Path) -> list[Path]:
         """The folders that may hold the labels of a folder of images, the likeliest first."""
@@ -40,6 +42,8 @@ def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collecti
     @functools.cache
     def labels_in(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
         folders = places.of(folder)
+        if len(twins := [place for place in folders[:-1] if place in preferred]) > 1:
+            raise JaxdetError(f"{folder}: has labels in both {twins[0]} and {twins[1]}; keep one of these folders")
         folders = [place for place in folders if place in preferred] or folders
         files = [file for place in folders for file in find_files(place, (places.suffix,), recursive=False)]
         exact = {stem(file): file for file in reversed(files)}
@@ -56,52 +60,64 @@ def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collecti
 def pair_strays(
     images: Iterable[Path], found: Iterable[Path], paired: dict[Path, Path], root: Path
 ) -> dict[Path, Path]:
-    """More pairs, between the folders in which `pair_labels` paired nothing: within a split's folder, then anywhere."""
-    image_folders, label_folders = {image.parent for image in paired}, {file.parent for file in paired.values()}
-    images = [image for image in images if image.parent not in image_folders]
-    found = [file for file in found if file.parent not in label_folders]
-    files_by_split = split_by_folder(found, root)
-    pairs: dict[Path, Path] = {}
-    for split, members in split_by_folder(images, root).items():
-        pairs |= _pair_by_stem(members, files_by_split.get(split, []))
-    taken = set(pairs.values())
-    return pairs | _pair_by_stem([x for x in images if x not in pairs], [x for x in found if x not in taken])
-
-
-def _pair_by_stem(images: Sequence[Path], found: Sequence[Path]) -> dict[Path, Path]:
-    images_by_stem, pairs = _by_stem(images), {}
-    for name, files in _by_stem(found).items():
-        for image in (candidates := images_by_stem.get(name, [])):
-            if len(files) > 1 or len(candidates) > 1:
-                one, others = (image, files) if len(files) > 1 else (files[0], candidates)
-                raise JaxdetError(f"{one}: fits both {others[0]} and {others[1]}; put label files beside their images")
-            pairs[image] = files[0]
-    return pairs
+    """More pairs, from the label folders that `pair_labels` did not use. None joins two splits."""
+    served = {image.parent for image, file in paired.items() if file.parent != image.parent}
+    used = {file.parent for file in paired.values()}
+    images = [image for image in images if image not in paired and image.parent not in served]
+    found = [file for file in found if file.parent not in used]
+    owners: dict[Path, Path] = {}
+    for strict, key in itertools.product((True, False), (stem, _folded)):
+        namesakes, done = _grouped((file for file in found if file not in owners), key), set(owners.values())
+        for image in (image for image in images if image not in done):
+            files = [file for file in namesakes.get(key(image), []) if _same_split(image, file, root, strict)]
+            if len(files) > 1:
+                advice = "keep one of these folders, or put label files beside their images"
+                raise JaxdetError(f"{image}: has labels in both {files[0].parent} and {files[1].parent}; {advice}")
+            if files and (other := owners.setdefault(files[0], image)) != image:
+                raise JaxdetError(f"{files[0]}: fits both {other} and {image}; put label files beside their images")
+    return {image: file for file, image in owners.items()}
 
 
 def unpaired_notes(
-    path: Path, splits: dict[str, list[Path]], files: dict[Path, Path], found: Iterable[Path]
+    root: Path, splits: dict[str, list[Path]], files: dict[Path, Path], found: Iterable[Path]
 ) -> list[str]:
     """Notes on whole splits without label files, and on label files that were not used."""
     bare = [split for split, images in splits.items() if files.keys().isdisjoint(images)]
-    paired = set(files.values())
+    paired, namesakes = set(files.values()), _grouped(itertools.chain(files, *splits.values()), _folded)
+
+    def cause(file: Path) -> str:
+        for image in namesakes.get(_folded(file), []):
+            if _same_split(image, file, root, strict=False):
+                return f"the labels of {image} are read from {files.get(image, 'another folder')}"
+        return "it has no image of its own"
+
     return [
-        *(f"{path}: no {split} image has a label file, so all count as background" for split in bare),
-        *(f"{file}: skipped, as it has no image of its own" for file in found if file not in paired),
+        *(f"{root}: no {split} image has a label file, so all count as background" for split in bare),
+        *(f"{file}: skipped, as {cause(file)}" for file in found if file not in paired),
     ]
 
 
 def is_other_text(file: Path) -> bool:
     """Whether a file is one that lies among labels without holding any."""
     name = file.name.lower()
-    return name in NAMES_FILES or name.startswith(("readme", "license", "licence"))
+    return name in NAMES_FILES or bool(re.fullmatch(r"(readme(\..*)?|licen[cs]e)\.txt", name))
 
 
-def _by_stem(files: Iterable[Path]) -> dict[str, list[Path]]:
+def _same_split(image: Path, file: Path, root: Path, strict: bool) -> bool:
+    """Unless `strict`, what is in no split's folder goes with any."""
+    one, other = split_of(image, root), split_of(file, root)
+    return one == other or not (strict or (one and other))
+
+
+def _grouped(files: Iterable[Path], key: Callable[[Path], str]) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     for file in files:
-        groups.setdefault(stem(file), []).append(file)
+        groups.setdefault(key(file), []).append(file)
     return groups
+
+
+def _folded(file: Path) -> str:
+    return stem(file).casefold()
 
 
 def stem(file: Path) -> str:

@@ -22,13 +22,14 @@ def read_folder(root: Path, format_name: str, places: LabelPlaces, fits: Test, r
     require(pictures, f"{root}: found no images; give the folder that holds both the images and the labels")
     lists = find_lists(everything, root, pictures)
     found = [file for file in files_that_fit(everything, places.suffix, fits) if file not in lists]
+    notes: list[str] = []
+    found = _without_spares(found, pictures, places, notes)
     label_folders, usual = {file.parent for file in found}, set(in_image_folders(pictures, root))
     images = [file for file in pictures if file in usual or file.parent in label_folders]
     files = pair_labels(images, places, label_folders)
     files |= pair_strays(images, found, files, root)
     require(files, f"{root}: found no {format_name} labels: no image has a {places.suffix} file of the same name")
-    notes: list[str] = []
-    splits = ordered_splits(split_images(images, lists, root), pictures, root, notes)
+    splits = ordered_splits(split_images(images, lists, root, notes), pictures, root, notes)
     notes += unpaired_notes(root, splits, files, found)
 
     def read_pixels(file: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
@@ -39,6 +40,16 @@ def read_folder(root: Path, format_name: str, places: LabelPlaces, fits: Test, r
     dataset = assemble(format_name, root, splits, files, read_pixels, notes)
     require(dataset.class_names, f"{root}: found no {format_name} labels: no label file has an object")
     return dataclasses.replace(dataset, notes=(*dataset.notes, *_spelling_notes(root, dataset.class_names)))
+
+
+def _without_spares(found: list[Path], pictures: list[Path], places: LabelPlaces, notes: list[str]) -> list[Path]:
+    folders = {file.parent for file in found}
+    spares = {folder for folder in folders if any(part in folder.name.lower() for part in places.spare)}
+    spares -= {picture.parent for picture in pictures}
+    if spares == folders:
+        return found
+    notes += [f"{folder}: skipped, as such a folder repeats the labels as upright boxes" for folder in sorted(spares)]
+    return [file for file in found if file.parent not in spares]
 
 
 def _check_pixels(file: Path, labels: Sequence[Label], size: tuple[int, int]) -> None:

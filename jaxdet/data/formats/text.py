@@ -1,23 +1,32 @@
 """Names, numbers and lines of fields, as people and their tools write them."""
 
+import contextlib
+import itertools
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from jaxdet.data.files import read_lines
 from jaxdet.errors import JaxdetError
 
 T = TypeVar("T")
+
+_QUOTED = re.compile(r"""(?<![^\s,;])(["'])([^"']*)\1(?![^\s,;])""")
+_X_COLUMN = re.compile(r"(c|cent(er|re))?[-_]?x[-_]?(\d|c|min|cent(er|re))?", re.IGNORECASE)
 
 
 def parse_rows(
     path: Path, lines: Iterable[tuple[int, str]], parse: Callable[[int, list[str]], T], notes: list[str]
 ) -> list[T]:
     """Each line through `parse`, whose ValueError gets the file and line. Title lines are skipped and noted."""
-    rows = [(line, row) for line, text in lines if not text.startswith("#") and (row := fields(text))]
-    first = next((index for index, (_, row) in enumerate(rows) if not _is_title(row)), 0)
+    rows = _rows(lines)
+    titles = _titles(rows)
+    # With no label below them, these words may be a damaged label.
+    first = len(titles) if len(titles) < len(rows) or all(_is_known_title(row, path) for row in titles) else 0
     notes += [f"{path}:{line}: skipped a title line" for line, _ in rows[:first]]
     parsed = []
     for line, row in rows[first:]:
@@ -29,7 +38,8 @@ def parse_rows(
 
 
 def fields(text: str) -> list[str]:
-    """A line split at spaces, tabs, semicolons or commas, with decimal commas made points."""
+    """A line split at spaces, tabs, semicolons or commas, without quotes and with decimal commas made points."""
+    text = _QUOTED.sub(r"\2", text)
     row = text.replace(";", " ").split()
     if "," not in text:
         return row
@@ -62,6 +72,27 @@ def finite_numbers(row: list[str]) -> list[float]:
 def class_name(written: str) -> str:
     """One spelling for names that look the same."""
     return unicodedata.normalize("NFC", " ".join(written.split()))
+
+
+def _rows(lines: Iterable[tuple[int, str]]) -> list[tuple[int, list[str]]]:
+    return [(line, row) for line, text in lines if not text.startswith("#") and (row := fields(text))]
+
+
+def _titles(rows: list[tuple[int, list[str]]]) -> list[list[str]]:
+    return list(itertools.takewhile(_is_title, (row for _, row in rows)))
+
+
+def _is_known_title(row: list[str], path: Path) -> bool:
+    """Whether a row names the columns, or stands above the labels of another file in the folder."""
+    if any(map(_X_COLUMN.fullmatch, row)) and len(row) >= 4 and not any(map(is_number, row)):
+        return True
+    with os.scandir(path.parent) as entries:
+        for entry in (entry for entry in entries if entry.name.endswith(path.suffix) and entry.is_file()):
+            with contextlib.suppress(JaxdetError):  # if it is a label file, its own reading reports this
+                rows = _rows(read_lines(Path(entry)))
+                if row in (titles := _titles(rows)) and len(titles) < len(rows):
+                    return True
+    return False
 
 
 def _is_title(row: list[str]) -> bool:

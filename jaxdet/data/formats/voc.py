@@ -53,6 +53,8 @@ def _objects(parent: Element) -> list[Element]:
     for child in parent.children:
         if child.tag == "object" and (child.children or child.text):
             found.append(child)
+        if child.tag in ("bndbox", "robndbox") and child.children and parent.tag not in ("object", "part"):
+            raise _ElementError(child, f"a <{child.tag}> must be in an <object>, not in <{parent.tag[:40]}>")
         found += _objects(child)
     return found
 

@@ -32,7 +32,7 @@ def read(path: Path) -> Dataset:
     files = pair_labels((image for split in splits.values() for image in split), PLACES)
     others = ", and none in another known format" if path.is_dir() else "; for another format, give the folder"
     require(files, f"{path}: found no YOLO labels (.txt files beside the images or under `labels`){others}")
-    notes += unpaired_notes(path, splits, files, label_files(searched))
+    notes += unpaired_notes(root, splits, files, label_files(searched))
     names_file, names = (config.source, config.names) if config.names else find_names(root, files.values())
     last_id = max(names, default=MAX_CLASS_ID)
 

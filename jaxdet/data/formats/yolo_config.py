@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxdet.data.files import find_files, read_lines, read_yaml
-from jaxdet.data.formats.folders import split_named
+from jaxdet.data.formats.folders import SPLITS, split_named
+from jaxdet.data.formats.lists import list_split
 from jaxdet.data.formats.pairing import NAMES_FILES
 from jaxdet.data.formats.text import class_name
 from jaxdet.data.formats.yolo_lines import MAX_CLASS_ID
@@ -62,9 +63,11 @@ def _describes_data(content: Any) -> bool:
 def _image_lists(folder: Path) -> dict[str, list[str]]:
     files = find_files(folder, (".txt",), recursive=False)
     images = {file.stem for file in folder.iterdir() if file.suffix.lower() != ".txt" and file.is_file()}
-    # `test.txt` beside `test.jpg` holds labels, as does `train_001.txt` when its image is lost.
-    lists = [file for file in files if file.stem.isalpha() and file.stem not in images]
-    return {split: [file.name] for file in lists if (split := split_named(file.stem))}
+    lists: dict[str, list[str]] = {}
+    for file in files:
+        if (split := list_split(file)) in SPLITS and file.stem not in images:  # beside `test.jpg`, it holds labels
+            lists.setdefault(split, []).append(file.name)
+    return lists
 
 
 def _from_yaml(file: Path) -> Config:

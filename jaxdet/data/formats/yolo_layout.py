@@ -1,15 +1,24 @@
 """Where a YOLO folder keeps each split's images, and each image's label file."""
 
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from jaxdet.data.files import find_files, read_lines
-from jaxdet.data.formats.folders import SPLITS, in_image_folders, locate, ordered_splits, split_by_folder, split_named
+from jaxdet.data.files import find_files
+from jaxdet.data.formats.folders import (
+    SPLITS,
+    in_image_folders,
+    locate,
+    ordered_splits,
+    readings,
+    split_by_folder,
+    split_named,
+)
+from jaxdet.data.formats.lists import read_list
 from jaxdet.data.formats.pairing import LabelPlaces, is_other_text
 from jaxdet.data.formats.yolo_config import Config
 from jaxdet.data.images import IMAGE_SUFFIXES, find_images
-from jaxdet.errors import JaxdetError
 
 PLACES = LabelPlaces(".txt", ("labels",))
 
@@ -40,7 +49,7 @@ def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str,
                 searched.append(_normal(path))
                 images += find_images(_normal(path))
             else:
-                images += _listed_images(path, root)
+                images += _listed_images(path, root, notes)
         splits[split] = list(dict.fromkeys(images))
     return {split: splits[split] for split in SPLITS if splits.get(split)}, searched
 
@@ -61,18 +70,22 @@ def _renamed(entry: str, split: str, root: Path) -> Path | None:
     return None
 
 
-def _listed_images(file: Path, root: Path) -> list[Path]:
+def _listed_images(file: Path, root: Path, notes: list[str]) -> list[Path]:
     if file.suffix.lower() in IMAGE_SUFFIXES:
         return [_normal(file)]
-    images = []
-    for number, line in read_lines(file):
-        if line.startswith("#"):
-            continue
-        image = locate(line, [file.parent, root]) if Path(line).suffix.lower() in IMAGE_SUFFIXES else None
-        if image is None:
-            raise JaxdetError(f"{file}:{number}: no such image: {line[:200]!r}")
-        images.append(_normal(image))
-    return images
+    bases = [file.parent, root]
+
+    @functools.cache
+    def in_any_case() -> dict[str, Path]:
+        return {str(image).casefold(): image for image in find_images(root)}
+
+    def find(written: str) -> Path | None:
+        if Path(written).suffix.lower() not in IMAGE_SUFFIXES:
+            return None
+        folded = (in_any_case().get(str(_normal(path)).casefold()) for path in readings(written, bases))
+        return locate(written, bases) or next(filter(None, folded), None)
+
+    return list(map(_normal, read_list(file, find, notes)))
 
 
 def _normal(path: Path) -> Path:
