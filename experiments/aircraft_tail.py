@@ -72,7 +72,7 @@ PRESETS = {
         loss=LossConfig(anchors_per_label=1, radius=0, box_overlap="ciou", objectness="binary", label_smoothing=0.01),
         decode=DecodeConfig(nms_threshold=0.45, vote=False, topology=False),
         augment=replace(
-            AugmentConfig.none(), mosaic=2, zoom=0.5, shift=0.2, flip_across=0.5, brightness=0.2, colour=0.1
+            AugmentConfig.none(), aim=0.8, mosaic=2, zoom=0.5, shift=0.2, flip_across=0.5, brightness=0.2, colour=0.1
         ),
         optimiser=OptimiserConfig(
             "adamw", 1e-3, 0.9, weight_decay=5e-4, schedule="cosine", frozen=0.5, average=False, batch=16

@@ -74,7 +74,9 @@ PRESETS = {
         ),
         loss=LossConfig(anchors_per_label=1, radius=0, box_overlap="giou", objectness="binary"),
         decode=DecodeConfig(nms_threshold=0.45, vote=False),
-        augment=replace(AugmentConfig.none(), zoom=0.3, shift=0.2, flip_across=0.5, brightness=0.1, colour=0.1),
+        augment=replace(
+            AugmentConfig.none(), aim=0.8, zoom=0.3, shift=0.2, flip_across=0.5, brightness=0.1, colour=0.1
+        ),
         optimiser=OptimiserConfig(
             "sgd", 1e-3, 0.9, weight_decay=5e-4, schedule="steps", warmup_steps=1000, average=False, batch=16
         ),

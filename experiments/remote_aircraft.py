@@ -76,7 +76,7 @@ PRESETS = {
         loss=LossConfig(anchors_per_label=1, radius=0, box_overlap="ciou", objectness="focal"),
         decode=DecodeConfig(nms_threshold=0.45, vote=False),
         augment=replace(
-            AugmentConfig.none(), mosaic=2, zoom=0.5, shift=0.2, flip_across=0.5, brightness=0.2, colour=0.1
+            AugmentConfig.none(), aim=0.8, mosaic=2, zoom=0.5, shift=0.2, flip_across=0.5, brightness=0.2, colour=0.1
         ),
         optimiser=OptimiserConfig(
             "sgd",

@@ -108,6 +108,8 @@ def test_shipped_grids_are_valid_and_found_by_name(name, capsys):
         (REAL + "[base]\nsize = [64]", r"size must be \[a whole number, a whole number\]"),
         (REAL + "[axes]\nmodel.shape = ['quad', 'box']\nmodel.anchors = ['sheared']", "needs quads.*'box'"),
         (REAL + "[base]\ndata = 'nowhere'", "no such file or folder: 'nowhere'"),
+        (REAL + "[base]\npretrained = '.'", "cannot be read as safetensors"),
+        (REAL + "base.pretrained = '.'\naxes.model.backbone = ['fine', 'resnet18']", "cannot vary"),
         (REAL + "[base]\ninit = '.'", "holds no model"),
         (REAL + "[axes]\nsteps = 3", "needs a list"),
         (REAL + "[axes]\nsteps = [3, 3]", "repeats a value"),

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from jaxdet.data.letterbox import SIDE_MULTIPLE, Size, fit, fitted_size, resize_objects
+from jaxdet.data.letterbox import SIDE_MULTIPLE, Size, fit, fitted_size, resize_objects, zoomed_size
 from jaxdet.data.records import Record
 from jaxdet.geometry import Objects
 
 _MIN_SIDE = 320
-_TINY, _LOST = 4, 10  # pixels: too few to learn an object by, and so few that shrinking to them is not worth it
+_TINY, _LOST = 6, 10  # pixels: too few to learn an object by, and so few that shrinking to them is not worth it
 _LEAST_GAIN = 1.5  # in scale, for which tiles are worth their time
 
 
@@ -42,10 +42,10 @@ class Framing:
         """No window of this size holds the centres of more labels."""
         return max((_most_in_window(self.labels(record).boxes, window) for record in records), default=0)
 
-    def largest_object(self, records: Sequence[Record]) -> float:
-        """The longer side of the largest usual object."""
+    def large_object(self, records: Sequence[Record], share: float = 0.99) -> float:
+        """The longer side that this share of the objects do not exceed."""
         boxes = np.concatenate([self.labels(record).boxes for record in records])
-        return float(np.quantile((boxes[:, 2:] - boxes[:, :2]).max(1), 0.99))
+        return float(np.quantile((boxes[:, 2:] - boxes[:, :2]).max(1), share))
 
     def small_object(self, records: Sequence[Record]) -> float:
         """The size that nine objects in ten reach."""
@@ -53,18 +53,16 @@ class Framing:
 
     def tiny_share(self, records: Sequence[Record]) -> float:
         """The share of the objects that shrinking leaves too few pixels to be learned."""
-        before = Framing(self.canvas, 1.0)._apparent_sizes(records)
-        return float(((self._apparent_sizes(records) < _TINY) & (before >= _TINY)).mean())
+        before, after = Framing(self.canvas, 1.0)._apparent_sizes(records), self._apparent_sizes(records)
+        return float(((after < _TINY) & (before >= _LEAST_GAIN * after)).mean())
 
     def cropped(self, records: Sequence[Record], side: int) -> Self:
         """With samples of this side, or larger where they would cut large objects."""
-        side = max(side, _round_up(1.25 * self.largest_object(records)))
+        side = max(side, _round_up(1.25 * self.large_object(records)))
         return dataclasses.replace(self, crop=(min(side, self.canvas[0]), min(side, self.canvas[1])))
 
     def _bounds(self, record: Record) -> Size:
-        if self.zoom is None:
-            return self.canvas
-        return max(1, round(record.size[0] * self.zoom)), max(1, round(record.size[1] * self.zoom))
+        return self.canvas if self.zoom is None else zoomed_size(record.size, self.zoom)
 
     def _apparent_sizes(self, records: Sequence[Record]) -> np.ndarray:
         return np.concatenate([apparent_sizes(self.labels(record)) for record in records])
@@ -93,17 +91,24 @@ def choose_canvas(records: Sequence[Record], object_side: float, max_side: int) 
     return height, width
 
 
-def choose_zoom(records: Sequence[Record], canvas: Size, object_side: float) -> float:
-    """The scale for tiles: small objects keep `object_side` pixels, unless large ones then overfill a tile."""
-    native = Framing(canvas, 1.0)
+def choose_tiles(records: Sequence[Record], object_side: float, max_side: int, canvas: Size | None = None) -> Framing:
+    """Tiles in which small objects keep `object_side` pixels, unless large ones would then overfill them.
+
+    Without a `canvas`, they are as square as the images have room for.
+    """
+    sizes = np.median([record.size for record in records], 0)
+    height, width = canvas or (max(_round_up(min(side, max_side)), 2 * SIDE_MULTIPLE) for side in sizes)
+    native = Framing((height, width), 1.0)
     for_small = object_side / max(native.small_object(records), 1e-6)
-    return round(min(1.0, for_small, min(canvas) / 2 / native.largest_object(records)), 4)
+    for_large = min(height, width) / 2 / native.large_object(records, 0.9)
+    whole = min(height / sizes[0], width / sizes[1])
+    return Framing((height, width), round(float(min(1.0, max(min(for_small, for_large), whole))), 4))
 
 
-def needs_tiles(records: Sequence[Record], tiled: Framing) -> bool:
+def needs_tiles(records: Sequence[Record], whole: Framing, tiled: Framing) -> bool:
     """Whether fitting whole images to the canvas would lose small objects that tiles keep."""
-    whole = Framing(tiled.canvas).small_object(records)
-    return whole < _LOST and tiled.small_object(records) >= _LEAST_GAIN * whole
+    small = whole.small_object(records)
+    return small < _LOST and tiled.small_object(records) >= _LEAST_GAIN * small
 
 
 def _round_up(side: float) -> int:
@@ -111,8 +116,8 @@ def _round_up(side: float) -> int:
 
 
 def _most_in_window(boxes: np.ndarray, window: Size) -> int:
-    """Any window lies within two by two cells of a grid of its own size."""
-    cells = ((boxes[:, :2] + boxes[:, 2:]) / 2 // window[::-1]).astype(int)
-    counts = np.zeros(cells.max(0, initial=0) + 2, int)
+    """Any window lies within five by five cells of a quarter of its size."""
+    cells = (2 * (boxes[:, :2] + boxes[:, 2:]) // window[::-1]).astype(int)
+    counts = np.zeros(cells.max(0, initial=4) + 1, int)
     np.add.at(counts, tuple(cells.T), 1)
-    return int((counts[:-1, :-1] + counts[1:, :-1] + counts[:-1, 1:] + counts[1:, 1:]).max())
+    return int(np.lib.stride_tricks.sliding_window_view(counts, (5, 5)).sum((2, 3)).max())

@@ -15,7 +15,10 @@ SIDE_MULTIPLE = 32
 
 def fitted_size(size: Size, canvas: Size) -> Size:
     """The largest size of this aspect ratio inside the canvas."""
-    zoom = min(canvas[0] / size[0], canvas[1] / size[1])
+    return zoomed_size(size, min(canvas[0] / size[0], canvas[1] / size[1]))
+
+
+def zoomed_size(size: Size, zoom: float) -> Size:
     return max(1, round(size[0] * zoom)), max(1, round(size[1] * zoom))
 
 

@@ -16,6 +16,7 @@ from jaxdet.data.records import Record
 
 _CACHE_BYTES = 1 << 30
 _RECENT = 128  # records that a mosaic draws on, or fewer if they would not all be in the cache still
+_MOST_TURNS = 16  # samples for which a large image is decoded once
 
 
 class Samples:
@@ -32,15 +33,14 @@ class Samples:
         # Every tile has room for its labels, unless they are so many that a tile shows only a part of them.
         self.capacity = min(most * max(augment.mosaic, 1) ** 2, max(2 * most, 32))
         areas = np.array([math.prod(framing.size(record)) for record in records])
-        # A large image is decoded once for as many samples as it has canvases.
-        self._turns = max(1, int(areas.mean() / math.prod(framing.canvas)))
-        self._recent = int(np.clip(_CACHE_BYTES / 2 / (3 * areas.mean()), 1, _RECENT))
-        cache: cachetools.LRUCache = cachetools.LRUCache(max(_CACHE_BYTES, 6 * areas.max()), lambda x: x[0].nbytes)
+        self._turns = int(np.clip(areas.mean() / math.prod(framing.canvas), 1, _MOST_TURNS))
+        self._recent = int(np.clip(_CACHE_BYTES / 2 / (3 * areas.mean()), 2, _RECENT))
+        cache: cachetools.LRUCache = cachetools.LRUCache(max(_CACHE_BYTES, 9 * areas.max()), lambda x: x[0].nbytes)
         self._resized = cachetools.cached(cache, condition=threading.Condition())(self._read)
         self._order = functools.lru_cache(2)(self._shuffle)
 
     def __getitem__(self, index: int) -> Sample:
-        """Each epoch starts one sample from every record; a mosaic adds some of those shortly before it."""
+        """Each epoch starts a sample from every record, or several from large ones; a mosaic adds recent records."""
         rng = np.random.default_rng([self.seed, 0, index])
         epoch, place = divmod(index // self._turns, len(self.records))
         steps_back = itertools.chain([index % self._turns], (rng.integers(self._recent) for _ in itertools.count()))

@@ -5,6 +5,7 @@ show an old result nor overwrite one.
 """
 
 import dataclasses
+import functools
 import hashlib
 import importlib
 import json
@@ -12,10 +13,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import jax
+
 from jaxdet.errors import JaxdetError, require
 from jaxdet.grids.file import Grid
 from jaxdet.grids.settings import Settings, apply, flatten, suggestion
 from jaxdet.grids.training import Run, Training
+from jaxdet.nets.pretrained import read_pretrained
 
 _MACHINE_FIELDS = {"out", "workers", "checkpoint_seconds"}  # they do not decide the result
 
@@ -89,7 +93,11 @@ class _Planner:
         # A starting model's description holds the digest of its weights.
         models = sorted(config.init.glob("**/model.json")) if fields.get("init") else []
         require(models or not fields.get("init"), f"init: {fields.get('init')} holds no model")
-        return _digest([self.recipe.__name__, fields, self._labels(config), [x.read_bytes().hex() for x in models]])
+        weights = [x.read_bytes().hex() for x in models]
+        if fields.get("pretrained"):
+            require("model.backbone" not in self.grid.varied, "pretrained chooses the backbone, so that cannot vary")
+            weights.append(_pretrained_digest(config.pretrained))
+        return _digest([self.recipe.__name__, fields, self._labels(config), weights])
 
     def _labels(self, config: Any) -> str | None:
         if config.data is not None and config.data not in self.labels and hasattr(self.recipe, "load_data"):
@@ -101,6 +109,11 @@ class _Planner:
             ]
             self.labels[config.data] = _digest([dataset.class_names, records])
         return self.labels.get(config.data)
+
+
+@functools.cache
+def _pretrained_digest(name: str) -> str:
+    return hashlib.sha256(b"".join(x.tobytes() for x in jax.tree.leaves(read_pretrained(name).variables))).hexdigest()
 
 
 def _digest(value: Any) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxdet.data.letterbox import Size
+from jaxdet.data.letterbox import Size, zoomed_size
 from jaxdet.errors import require
 from jaxdet.geometry.objects import Array
 
@@ -29,7 +29,7 @@ class Tiling:
 
     def zoomed(self, size: Size) -> Size:
         """The size at which an image is cut."""
-        return max(1, round(size[0] * self.zoom)), max(1, round(size[1] * self.zoom))
+        return zoomed_size(size, self.zoom)
 
 
 class Tile(NamedTuple):

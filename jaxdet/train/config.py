@@ -118,6 +118,7 @@ class TrainConfig:
         require(0 <= self.seed < 2**32, "seed must be from 0 to 4294967295")
         require(self.checkpoint_seconds >= 0, "checkpoint_seconds must not be negative")
         require(self.init is None or self.pretrained is None, "give init or pretrained, not both")
+        require(not self.pretrained or self.model.scale in (None, 1), "with pretrained, model.scale must be 1")
         sides = [*(self.size or ()), *([] if self.crop is None else [self.crop])]
         require(
             all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in sides),

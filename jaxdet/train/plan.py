@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import jax
 
-from jaxdet.data.framing import Framing, choose_canvas, choose_zoom, needs_tiles
+from jaxdet.data.framing import Framing, choose_canvas, choose_tiles, needs_tiles
 from jaxdet.data.records import Dataset, Record
 from jaxdet.detectors.yolo import Yolo, build_yolo
 from jaxdet.detectors.yolo.finetune import adapt
-from jaxdet.errors import require
 from jaxdet.infer.saved import load
 from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
@@ -39,8 +38,8 @@ class Plan:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        framing = Framing(tuple(fields["canvas"]), fields["zoom"], fields["crop"] and tuple(fields["crop"]))
-        return cls(Yolo.from_json(fields["detector"]), framing, fields["overlap"], fields["bits"])
+        framing = Framing(tuple(fields["canvas"]), fields.get("zoom"), fields.get("crop") and tuple(fields["crop"]))
+        return cls(Yolo.from_json(fields["detector"]), framing, fields.get("overlap", 0), fields["bits"])
 
 
 def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
@@ -48,14 +47,13 @@ def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
     framing = _framing(config, records)
     model = dataclasses.replace(config.model, shape=dataset.shape) if config.model.shape == "auto" else config.model
     if config.pretrained is not None:
-        require(model.scale in (None, 1), "a pretrained backbone has its own widths, so model.scale must be 1")
         model = dataclasses.replace(model, backbone=read_pretrained(config.pretrained).backbone)
     labels = [framing.labels(record) for record in records]
     crowd = framing.crowd(records, framing.canvas)
     detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode, crowd=crowd)
     if config.init is not None:
         detector, _ = _adapted(config, detector, dataset)
-    overlap = min(max(round(1.25 * framing.largest_object(records)), _LEAST_OVERLAP), min(framing.canvas) // 2)
+    overlap = min(max(round(1.25 * framing.large_object(records)), _LEAST_OVERLAP), min(framing.canvas) // 2)
     return Plan(detector, framing, overlap, 8 * records[0].read().itemsize)
 
 
@@ -91,8 +89,8 @@ def _adapted(config: TrainConfig, fresh: Yolo, dataset: Dataset) -> tuple[Yolo, 
 
 def _framing(config: TrainConfig, records: Sequence[Record]) -> Framing:
     object_side, max_side = _CPU_CANVAS if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
-    canvas = config.size or choose_canvas(records, object_side, max_side)
-    tiled = Framing(canvas, choose_zoom(records, canvas, object_side))
-    tiles = needs_tiles(records, tiled) if config.tiles == "auto" else config.tiles == "on"
-    framing = tiled if tiles else Framing(canvas)
+    whole = Framing(config.size or choose_canvas(records, object_side, max_side))
+    tiled = choose_tiles(records, object_side, max_side, config.size)
+    tiles = needs_tiles(records, whole, tiled) if config.tiles == "auto" else config.tiles == "on"
+    framing = tiled if tiles else whole
     return framing.cropped(records, config.crop) if config.crop else framing

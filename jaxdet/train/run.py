@@ -137,7 +137,7 @@ def _introduce(config: TrainConfig, dataset: Dataset, start: _Start) -> None:
         names = dataset.class_names[part], dataset.class_names[whole]
         _log.info("Rule: %s counts only inside %s, as in the labels (--decode.no-topology turns this off)", *names)
     if (share := start.plan.framing.tiny_share(dataset.splits["train"])) > _TINY_SHARE_NOTED:
-        _log.warning("%.0f%% of the objects are too small to learn at this input size; raise --size", 100 * share)
+        _log.warning("%.0f%% of the objects are too small to learn at this scale; raise --size", 100 * share)
     _log.info("Batch of %d on %d × %s", start.batch.images, jax.device_count(), jax.devices()[0].device_kind)
     if start.position.step:
         _log.info("Resuming at step %d", start.position.step)

@@ -5,7 +5,7 @@ import pytest
 
 from jaxdet.data.augment import AugmentConfig
 from jaxdet.data.formats.shapes import box_corners
-from jaxdet.data.framing import Framing, choose_canvas, choose_zoom, needs_tiles
+from jaxdet.data.framing import Framing, choose_canvas, choose_tiles, needs_tiles
 from jaxdet.data.loader import Samples
 from jaxdet.data.records import Record
 from jaxdet.geometry import Objects
@@ -30,6 +30,8 @@ def squares(size, sides, corners=None):
         ((4000, 4000), [12, 20], 1),
         ((4000, 4000), [48, 48], 0.5),
         ((1080, 1920), [15], 1),
+        ((3000, 4000), [24] * 49 + [1400], 1),
+        ((512, 8192), [12, 120], 1),
         ((4000, 4000), [200], None),
         ((640, 640), [5], None),  # small, but shrinking is not to blame
         ((2400, 2400), [20] * 5 + [2000] * 5, None),  # tiles would cut the large ones
@@ -37,9 +39,8 @@ def squares(size, sides, corners=None):
 )
 def test_tiles_are_chosen_where_shrinking_would_lose_objects(size, sides, zoom):
     records = [squares(size, sides)]
-    canvas = choose_canvas(records, 24, 640)
-    tiled = Framing(canvas, choose_zoom(records, canvas, 24))
-    assert (tiled.zoom if needs_tiles(records, tiled) else None) == zoom
+    whole, tiled = Framing(choose_canvas(records, 24, 640)), choose_tiles(records, 24, 640)
+    assert (tiled.zoom if needs_tiles(records, whole, tiled) else None) == zoom
 
 
 @pytest.mark.parametrize(("side", "crop"), [(20, (256, 256)), (330, (384, 416))])
@@ -53,7 +54,7 @@ def test_no_window_holds_more_than_the_crowd():
     crowd = Framing((64, 64), 1.0).crowd([squares((2000, 2000), [4] * 3000, corners)], (100, 200))
     starts = rng.uniform(0, 1900, (2000, 1, 2))
     most = ((corners + 2 >= starts) & (corners + 2 < starts + np.array([200, 100]))).all(-1).sum(1).max()
-    assert most <= crowd < 4 * most
+    assert most <= crowd < 2 * most
 
 
 def test_crops_of_a_large_image_keep_its_scale_and_read_it_once():

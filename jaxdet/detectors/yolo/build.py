@@ -42,7 +42,7 @@ def build_yolo(
     A `backbone` of your own, called as `backbone(images, train)`, returns feature maps from fine to coarse, each of
     half the side of the one before.
     """
-    grows = model.backbone in ("compact", "fine") and jax.default_backend() != "cpu"
+    grows = model.backbone in ("compact", "fine") and model.neck == "compact" and jax.default_backend() != "cpu"
     net = Builder(model.activation, model.scale or (_ACCELERATOR_SCALE if grows else 1.0))
     quads = model.shape != "box"
     features = (
@@ -53,6 +53,7 @@ def build_yolo(
     if loss.corner_order == "paper":
         anchors = np.asarray(geometry.paper_order(anchors))
     width = len(anchors) // len(levels) * slot_width(classes, quads)
+    crowd = crowd or max((len(objects.valid) for objects in labels), default=0)
     return Yolo(
         graph=net.graph([net.linear(level, width) for level in levels]),
         refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_"), not quads)
@@ -62,7 +63,7 @@ def build_yolo(
         anchors=tuple(anchors.ravel().tolist()),
         reach=0.5 if loss.radius <= 0.5 else loss.radius + 0.75,
         part_of=geometry.find_parts(labels),
-        max_detections=max(50, 3 * (crowd or max((len(objects.valid) for objects in labels), default=0))),
+        max_detections=max(50, min(3 * crowd, crowd + 300)),
         losses=loss,
         decoding=decode,
         backbone_end=features[-1].name,

@@ -32,7 +32,7 @@ class YoloConfig:
     """Heads at strides 8, 16 and 32, or at 4 too."""
     activation: Activation = "relu"
     scale: float | None = None
-    """Multiplies every layer's width. If not given, 1, but 4 for the compact and fine backbones on accelerators."""
+    """Multiplies every layer's width. If not given, 1, but 4 for the `fast` networks on accelerators."""
     anchors: Literal["ladder", "clustered", "sheared"] = "ladder"
     """Squares of rising size; rectangles clustered from the labels; or those, each with three sheared shapes."""
     anchor_seeding: Seeding = "uniform"
@@ -94,7 +94,8 @@ class DecodeConfig:
     whole_score: float = 0.05
     """The score from which a whole counts for that rule."""
     max_detections: int | None = None
-    """Per image. If not given, 50 or three times the most labels in a training image, whichever is more."""
+    """Per image or tile.
+    If not given, the most labels in a training input and twice as many (up to 300) more; at least 50."""
 
     def __post_init__(self) -> None:
         require(0 <= self.nms_threshold <= 1, "decode.nms_threshold must be from 0 to 1")
