@@ -89,6 +89,8 @@ class DecodeConfig:
     """How NMS measures the overlap of quads."""
     vote: bool = True
     """Average each detection with the candidates that agree with it."""
+    refined_share: float = 0.5
+    """How far a box moves from the first stage's to the refiner's. Their errors differ, so a mean can beat both."""
     topology: bool = True
     """Drop a part that lies in no whole, as a runway outside every airport, if the labels show such a relation."""
     whole_score: float = 0.05
@@ -99,5 +101,6 @@ class DecodeConfig:
 
     def __post_init__(self) -> None:
         require(0 <= self.nms_threshold <= 1, "decode.nms_threshold must be from 0 to 1")
+        require(0 <= self.refined_share <= 1, "decode.refined_share must be from 0 to 1")
         require(0 <= self.whole_score <= 1, "decode.whole_score must be from 0 to 1")
         require(self.max_detections is None or self.max_detections >= 1, "decode.max_detections must be at least 1")

@@ -96,7 +96,7 @@ class Yolo:
         if self.refiner is None:
             return found
         locate: Any = functools.partial(Network(self.refiner).apply, variables)
-        found = refine.refine_detections(lambda patches: locate(patches)[0], images, found)
+        found = refine.refine_detections(lambda patches: locate(patches)[0], images, found, self.decoding.refined_share)
         return jax.vmap(lambda image: decode.best_first(image, min_score))(found)
 
     def folded(self, variables: Variables) -> tuple[Self, Variables]:

@@ -52,10 +52,11 @@ def refine(locate: Locate, images: Array, quads: Array, boxes: bool) -> tuple[Ar
     return _in_image(windows, _CORNERS[None, None] / (1 + _MARGIN) + moves.reshape(quads.shape)), logits
 
 
-def refine_detections(locate: Locate, images: Array, found: Objects) -> Objects:
+def refine_detections(locate: Locate, images: Array, found: Objects, box_share: float) -> Objects:
     """Refine a batch's valid rows, a few at a time, so that the cost follows their number and not the padding.
 
-    A score is multiplied by the verdict, so it can only fall. The rows stay in their order.
+    A score is multiplied by the verdict, so it can only fall. A box takes `box_share` of its move. The rows stay
+    in their order.
     """
     boxes = found.quads is None
     size, first = (
@@ -70,7 +71,10 @@ def refine_detections(locate: Locate, images: Array, found: Objects) -> Objects:
     passes = (found.count.max() + size - 1) // size
     quads, logits = jax.lax.fori_loop(0, passes, refine_some, (first, jnp.zeros_like(found.scores)))
     quads, scores = geometry.clockwise(quads), found.scores * jax.nn.sigmoid(logits)
-    return dataclasses.replace(found, boxes=geometry.quad_to_box(quads), scores=scores, quads=None if boxes else quads)
+    if boxes:
+        moved = found.boxes + box_share * (geometry.quad_to_box(quads) - found.boxes)
+        return dataclasses.replace(found, boxes=moved, scores=scores)
+    return dataclasses.replace(found, boxes=geometry.quad_to_box(quads), scores=scores, quads=quads)
 
 
 def _windows(quads: Array, pixels: float) -> Array:
