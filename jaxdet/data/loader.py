@@ -43,7 +43,8 @@ class Samples:
         """Each epoch starts a sample from every record, or several from large ones; a mosaic adds recent records."""
         rng = np.random.default_rng([self.seed, 0, index])
         epoch, place = divmod(index // self._turns, len(self.records))
-        steps_back = itertools.chain([index % self._turns], (rng.integers(self._recent) for _ in itertools.count()))
+        at_random = (int(rng.integers(self._recent)) for _ in itertools.count())
+        steps_back = itertools.chain([index % self._turns], at_random)
         places = ((place - back % self._recent) % len(self.records) for back in steps_back)
         sources = (self._resized(int(self._order(epoch)[place])) for place in places)
         return compose(sources, self.framing.sample_size, self.capacity, self.augment, rng, self.boxes)

@@ -11,6 +11,7 @@ linear in the tiles, and Python and the SavedModel share all but the loop:
 A weak view can complete a strong one, so tiles are searched at a least score of 0, and only `finish` takes a threshold.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -132,6 +133,7 @@ def _compare(a: Views, b: Views, shared: Array, facing: Array) -> tuple[Array, A
 
     They are compared in the `shared` box, which both tiles see. `facing` marks the side of `a` that `b` lies on.
     """
+    area: Callable[[Array], Array]
     if a.shapes.ndim == 3:
         area, intersection, shared = geometry.quad_area, geometry.paired_quad_intersection, geometry.box_to_quad(shared)
     else:

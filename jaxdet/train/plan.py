@@ -47,7 +47,8 @@ def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
     framing = _framing(config, records)
     model = dataclasses.replace(config.model, shape=dataset.shape) if config.model.shape == "auto" else config.model
     if config.pretrained is not None:
-        model = dataclasses.replace(model, backbone=read_pretrained(config.pretrained).backbone)
+        backbone: Any = read_pretrained(config.pretrained).backbone
+        model = dataclasses.replace(model, backbone=backbone)
     labels = [framing.labels(record) for record in records]
     crowd = framing.crowd(records, framing.canvas)
     detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode, crowd=crowd)

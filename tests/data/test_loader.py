@@ -28,7 +28,7 @@ def record(quads, size=(96, 128), level=255, dtype=np.uint8):
 
 
 def test_a_warped_label_stays_on_its_pixels_and_stays_a_trapezoid():
-    source, config = record([TRAPEZOID]), AugmentConfig(flip_down=0.5, transpose=0.5, shift=0, close_up=0)
+    source, config = record([TRAPEZOID]), AugmentConfig(flip_down=0.5, transpose=0.5, aim=1, shift=0, close_up=0)
     framed, checked = cv2.copyMakeBorder(source.read(), 0, 900, 0, 900, cv2.BORDER_CONSTANT), 0
     for seed in range(40):
         matrix = random_view(source.labels, source.size, (96, 128), config, np.random.default_rng(seed))

@@ -133,13 +133,13 @@ def test_a_last_step_that_spoils_the_weights_is_not_saved(configure, quick_train
 
 def test_accumulation_gives_the_whole_batch_its_mean_gradient():
     def loss(variables, images, labels, dtype):
-        error = jnp.mean((images * variables["params"] - labels) ** 2)
+        error = jnp.mean((images * variables["params"]["gain"] - labels) ** 2)
         return error, LossDetails({"error": error}, variables["batch_stats"] + 1)
 
-    detector, variables = SimpleNamespace(loss=loss), {"params": jnp.float32(2), "batch_stats": jnp.int32(0)}
+    detector, variables = SimpleNamespace(loss=loss), {"params": {"gain": jnp.float32(2)}, "batch_stats": jnp.int32(0)}
     data = np.random.default_rng(0).normal(size=(2, 1, 12)).astype(np.float32)
     whole, parts = (gradients(detector, variables, *x, "float32") for x in (data, data.reshape(2, 3, 4)))
-    np.testing.assert_allclose([parts[0], parts[2]["loss"]], [whole[0], whole[2]["loss"]], 1e-6)
+    np.testing.assert_allclose([parts[0]["gain"], parts[2]["loss"]], [whole[0]["gain"], whole[2]["loss"]], 1e-6)
     assert (whole[1], parts[1]) == (1, 3)
 
 

@@ -66,7 +66,7 @@ def image_loss(
 
 def objectness_loss(logits: Array, targets: Array, config: LossConfig) -> Array:
     if config.objectness == "focal":
-        return optax.sigmoid_focal_loss(logits, targets, config.focal_alpha, config.focal_gamma)
+        return optax.sigmoid_focal_loss(logits, targets, alpha=config.focal_alpha, gamma=config.focal_gamma)
     return optax.sigmoid_binary_cross_entropy(logits, targets)
 
 

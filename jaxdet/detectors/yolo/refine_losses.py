@@ -4,7 +4,6 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
 
@@ -56,7 +55,7 @@ def _some_attempts(attempts: Attempts) -> Attempts:
 def _false_alarms(raw: Array, labels: Objects, layout: Layout, reach: float) -> tuple[Array, Array]:
     """The most confident quad that is no object from each of several runs of slots, and whether there is one."""
     group = max(1, len(raw) // _COMPARED)  # of neighbouring slots, only the most confident is compared with the labels
-    place = np.arange(len(raw) // group)
+    place = jnp.arange(len(raw) // group)
     index = place * group + raw[: len(place) * group, 0].reshape(-1, group).argmax(1)
     outputs, slots = coding.split(raw[index], labels.quads is not None), layout.slots(index)
     if outputs.offsets is None:
@@ -66,7 +65,7 @@ def _false_alarms(raw: Array, labels: Objects, layout: Layout, reach: float) -> 
     overlap = geometry.box_iou(geometry.quad_to_box(quads), true_boxes)
     false = ~((overlap > _FALSE_IOU) & labels.valid[None]).any(1)
     count = _FALSE_ALARMS[labels.quads is None]
-    runs = np.equal.outer(np.arange(count), place * count // len(place))
+    runs = jnp.arange(count)[:, None] == (place * count // len(place))[None]
     chosen = jnp.where(runs & false[None], outputs.objectness[None], -jnp.inf).argmax(1)
     return quads[chosen], false[chosen]
 
