@@ -38,6 +38,7 @@ PRESETS = {
             aim=0.8,
             zoom=0.7,
             close_up=0.1,
+            distant=0.7,
             stretch=0.3,
             rotate=8,
             shear=0.15,

@@ -11,7 +11,7 @@ from jaxdet.data.letterbox import SIDE_MULTIPLE, Size, fit, fitted_size, resize_
 from jaxdet.data.records import Record
 from jaxdet.geometry import Objects
 
-_MIN_SIDE = 320
+_MIN_SIDE, _MIN_SHORT_SIDE = 320, 192
 _TINY, _LOST = 6, 10  # pixels: too few to learn an object by, and so few that shrinking to them is not worth it
 _LEAST_GAIN = 1.5  # in scale, for which tiles are worth their time
 
@@ -80,14 +80,16 @@ def apparent_sizes(labels: Objects) -> np.ndarray:
 def choose_canvas(records: Sequence[Record], object_side: float, max_side: int) -> Size:
     """The smallest canvas that leaves nine objects in ten at least `object_side` pixels large.
 
-    It has the images' usual aspect ratio, and is no larger than they usually are, or than `max_side`.
+    It has the images' usual aspect ratio, and is no larger than they usually are, or than `max_side`. But a small one
+    is no narrower than a frame of video, which would otherwise shrink further.
     """
     sizes = np.array([record.size for record in records])
     shape = np.median(sizes / sizes.max(1, keepdims=True), 0)
     shares = [apparent_sizes(record.labels) / max(record.size) for record in records]
     needed = object_side / max(np.quantile(np.concatenate(shares), 0.1), 1e-6)
     long_side = _round_up(min(max(needed, _MIN_SIDE), np.median(sizes.max(1)), max_side))
-    height, width = (max(_round_up(side), 2 * SIDE_MULTIPLE) for side in long_side * shape / shape.max())
+    least = np.clip(9 / 16 * long_side, 2 * SIDE_MULTIPLE, _MIN_SHORT_SIDE)
+    height, width = (_round_up(max(side, least)) for side in long_side * shape / shape.max())
     return height, width
 
 

@@ -48,6 +48,22 @@ def test_a_crop_has_room_for_large_objects(side, crop):
     assert Framing((384, 640)).cropped([squares((384, 640), [side])], 256).sample_size == crop
 
 
+def test_a_canvas_for_wide_pictures_has_room_for_a_frame_of_video():
+    assert choose_canvas([squares((150, 400), [140])], 24, 640) == (192, 320)
+
+
+@pytest.mark.parametrize(("side", "least"), [(100, 24), (20, 20)])
+def test_distant_views_shrink_only_large_objects(side, least):
+    augment = dataclasses.replace(AugmentConfig.none(), distant=1, aim=1)
+    samples, sides = Samples([squares((128, 128), [side], [(10, 10)])], Framing((128, 128)), augment, 0, True), []
+    for image, labels in map(samples.__getitem__, range(60)):
+        ((x0, y0, x1, y1),) = labels.unpadded().boxes
+        assert image[int(y0) + 2 : int(y1) - 1, int(x0) + 2 : int(x1) - 1].min() == 255
+        assert (image[..., 0] > 127).sum() == pytest.approx((x1 - x0) * (y1 - y0), rel=0.15)
+        sides.append(x1 - x0)
+    assert (min(sides), max(sides)) == pytest.approx((least, side), rel=0.1)
+
+
 def test_no_window_holds_more_than_the_crowd():
     rng = np.random.default_rng(0)
     corners = rng.integers(0, 1990, (3000, 2))

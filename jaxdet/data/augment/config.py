@@ -19,6 +19,8 @@ class AugmentConfig:
     """Octaves, in or out."""
     close_up: float = 0.3
     """Chance that an object is enlarged, up to five times, to fill much of its view, as when it is nearer."""
+    distant: float = 0.0
+    """Chance that images of large objects are shrunk, up to five times, as when these are farther away."""
     stretch: float = 0.4
     """Octaves of aspect ratio."""
     rotate: float = 12.0

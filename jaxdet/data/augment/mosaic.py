@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from jaxdet.data.augment.config import AugmentConfig
+from jaxdet.data.augment.distance import MAX_DISTANCE, farther
 from jaxdet.data.augment.light import degrade, relight
 from jaxdet.data.augment.warp import clutter_view, random_view, warp_image, warp_labels
 from jaxdet.data.letterbox import Size
@@ -25,6 +26,9 @@ def compose(
     Small objects leave most of an image empty, so a grid of views aimed at them teaches several times as much for the
     same arithmetic. A view whose labels would not fit is left blank: no object is shown without its label.
     """
+    if config.distant and rng.random() < config.distant:
+        times = MAX_DISTANCE ** rng.random()
+        samples = (farther(*sample, times, rng) for sample in samples)
     image, labels = next(samples)
     largest = (labels.boxes[:, 2:] - labels.boxes[:, :2]).max(0, initial=1)
     wanted = int(config.mosaic * rng.random() ** 0.75) + 1  # fine grids more often, but whole views too
