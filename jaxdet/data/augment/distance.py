@@ -32,7 +32,8 @@ def farther(image: np.ndarray, labels: Objects, times: float, rng: Generator) ->
     )
     offset = shift.astype(np.float32)
     moved = dataclasses.replace(labels, boxes=labels.boxes + np.tile(offset, 2), quads=labels.quads + offset)
-    return cv2.remap(shrunk, *np.meshgrid(columns, rows), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), moved
+    x, y = np.meshgrid(columns, rows)
+    return cv2.remap(shrunk, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), moved
 
 
 def _sources(pixels: np.ndarray, first: float, last: float, length: int, rng: Generator) -> np.ndarray:
