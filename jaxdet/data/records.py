@@ -2,11 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from jaxdet.geometry import Objects
+
+# One object's exact shape: polygons, each [corners, 2], or COCO's compressed run lengths {"size", "counts"}.
+Outline = tuple[np.ndarray, ...] | dict[str, Any]
+
+
+class Crowds(NamedTuple):
+    """Regions of objects that are not labelled one by one. None is learned, and a detection in one is not judged."""
+
+    regions: Objects
+    outlines: Sequence[Outline | None]
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,9 @@ class Record:
     labels: Objects  # unpadded, and always with quads: a box is its four corners
     read: Callable[[], np.ndarray]  # [height, width, 3] RGB, uint8 or uint16; safe to call from any thread
     difficult: np.ndarray | None = None  # [labels], those that evaluation counts neither way; None if there are none
+    outlines: Sequence[Outline | None] | None = None  # [labels], where the file gives more than the quad
+    crowds: Crowds | None = None
+    read_infrared: Callable[[], np.ndarray] | None = None  # the aligned partner, as `read` gives an image
 
 
 @dataclass(frozen=True)
@@ -30,3 +43,13 @@ class Dataset:
     splits: Mapping[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # what the user should know, a line each, such as labels that were skipped
     skipped: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # skipped labels' classes, by record name
+
+    @property
+    def paired(self) -> bool:
+        """Whether its images have infrared partners. All do, or none."""
+        return any(records[0].read_infrared is not None for records in self.splits.values() if records)
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether its labels tell more of their objects' shapes than boxes do. A quad serves as a mask."""
+        return self.shape == "quad" or any(record.outlines for records in self.splits.values() for record in records)

@@ -23,6 +23,7 @@ class Objects:
     classes: Array  # [..., N], indices into the class names
     valid: Array  # [..., N]
     quads: Array = None  # [..., N, 4, 2], or None from a detector of boxes
+    patches: Array = None  # [..., N, S, S], each object's mask from 0 to 1, stretched over its box; or None
 
     @classmethod
     def from_quads(cls, quads: ArrayLike, classes: ArrayLike) -> Self:

@@ -1,0 +1,1 @@
+"""Sparsity and distillation losses; pruning."""
