@@ -31,6 +31,17 @@ class Record:
     outlines: Sequence[Outline | None] | None = None  # [labels], where the file gives more than the quad
     crowds: Crowds | None = None
     read_infrared: Callable[[], np.ndarray] | None = None  # the aligned partner, as `read` gives an image
+    source: str = ""  # the label file; empty if the image has none
+    lines: np.ndarray | None = None  # [labels], where each starts in `source`; None if the file has no useful lines
+    ids: Sequence[str] | None = None  # [labels], what a JSON file calls each, such as "annotation 17"
+    sequence: str | None = None  # the video that it is a frame of, if the format tells
+    has_image: bool = True  # if not, `read` raises, and `size` is what the labels state, or else (0, 0)
+
+    def place(self, index: int) -> str:
+        """Where a label is written, to begin a message: `file:line`, or `file: annotation 17`."""
+        if self.lines is not None:
+            return f"{self.source}:{self.lines[index]}"
+        return f"{self.source or self.name}: {self.ids[index] if self.ids else f'label {index + 1}'}"
 
 
 @dataclass(frozen=True)
