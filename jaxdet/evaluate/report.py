@@ -41,10 +41,12 @@ def write_report(
     min_score: float,
     synthetic: bool,
     anchor_fit: Mapping[str, Sequence[float]] | None = None,
+    more_sections: Mapping[str, str] = {},
 ) -> None:
     """Write the report of `detections` on `records`, whose pictures show those of `min_score` or more.
 
     `anchor_fit` has, for each way of seeding the anchors' clustering, its mean IoU with 1, 2, ... anchors.
+    `more_sections` are ready HTML by heading, and come first.
     """
     best, worst = best_and_worst(matches, min_score)
     difficult = ", difficult ones grey" if any(record.difficult is not None for record in records) else ""
@@ -60,6 +62,7 @@ def write_report(
     parts = breakdown(matches)
     others = {name: value for name, value in metrics.items() if name not in (*HEADLINES, "ap50_by_class", *parts)}
     sections = {
+        **more_sections,
         "Training": page.grid(_training_charts(log)),
         "Precision against recall": page.grid(_precision_cards(matches, class_names)),
         "By class and by size": page.grid(_breakdown_cards(parts | summarise(matches))),
