@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from jaxdet.data.images import to_8_bit
+from jaxdet.data.masks import reframe
 from jaxdet.geometry import Objects
 
 Size = tuple[int, int]  # height, width
@@ -41,5 +42,8 @@ def letterbox(image: np.ndarray, canvas: Size) -> np.ndarray:
 def resize_objects(objects: Objects, old: Size, new: Size) -> Objects:
     """The objects of an image after it is resized. Boxes end at the image's edge; corners may lie beyond it."""
     zoom = np.array([new[1] / old[1], new[0] / old[0]], np.float32)
-    boxes = np.clip(objects.boxes * np.tile(zoom, 2), 0, np.array(2 * [new[1], new[0]], np.float32))
-    return dataclasses.replace(objects, boxes=boxes, quads=None if objects.quads is None else objects.quads * zoom)
+    zoomed = objects.boxes * np.tile(zoom, 2)
+    boxes = np.clip(zoomed, 0, np.array(2 * [new[1], new[0]], np.float32))
+    quads = None if objects.quads is None else objects.quads * zoom
+    patches = None if objects.patches is None else reframe(objects.patches, zoomed, boxes)
+    return dataclasses.replace(objects, boxes=boxes, quads=quads, patches=patches)
