@@ -1,6 +1,7 @@
 """Making sure of a validation split that training never sees."""
 
 import dataclasses
+import hashlib
 import re
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from jaxdet.errors import JaxdetError
 VALIDATION_SHARE = 0.15
 _MIN_BLOCK_LENGTH = 20
 _MAX_BLOCKS = 5
+_VIDEO_SHARES = 0.05, 0.35  # what whole videos may come to; outside this, runs of their frames are held out
 
 
 def with_validation(dataset: Dataset) -> Dataset:
@@ -35,16 +37,52 @@ def with_validation(dataset: Dataset) -> Dataset:
     return dataclasses.replace(dataset, splits=splits, notes=(*dataset.notes, note))
 
 
+def can_be_split(dataset: Dataset) -> bool:
+    """Whether it has labelled training images enough to spare one."""
+    return sum(bool(record.labels.count) for record in dataset.splits.get("train", ())) >= 2
+
+
+def split_to_json(dataset: Dataset) -> dict[str, list[str]]:
+    """The names of each split's images, to save with a run."""
+    return {split: [record.name for record in records] for split, records in dataset.splits.items()}
+
+
 def _hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
     ordered = sorted(records, key=_natural_order)
     labelled = [record for record in ordered if record.labels.count]
     if len(labelled) < 2:
         raise JaxdetError("one labelled image is too few to split into train and val; add more, or a val split")
-    train, val = _cut_blocks(ordered)
-    if _any_labelled(train) and _any_labelled(val):
-        return train, val
+    for cut in _cut_videos, _cut_blocks:
+        train, val = cut(ordered)
+        if _any_labelled(train) and _any_labelled(val):
+            return train, val
     train, val = _cut_blocks(labelled)  # the blocks met only background
     return train + [record for record in ordered if not record.labels.count], val
+
+
+def _cut_videos(ordered: list[Record]) -> tuple[list[Record], list[Record]]:
+    """Hold out whole videos, and blocks of the still images; or nothing, if no videos come near the share."""
+    videos: dict[str, list[Record]] = {}
+    for record in ordered:
+        videos.setdefault(record.sequence or "", []).append(record)
+    stills = videos.pop("", [])
+    frames = len(ordered) - len(stills)
+    least, most = (share * frames for share in _VIDEO_SHARES)
+    held: set[str] = set()
+    count = 0
+    # A hash is a shuffle that no library's release changes, and that a new video disturbs least.
+    for name in sorted(videos, key=lambda name: hashlib.sha256(ascii(name).encode()).digest()):
+        length = len(videos[name])
+        nearer = count + length / 2 < VALIDATION_SHARE * frames
+        if (nearer or count < least) and count + length <= most and _any_labelled(videos[name]):
+            held.add(name)
+            count += length
+    if not held or count < least:
+        return ordered, []
+    train, val = _cut_blocks(stills) if len(stills) > 1 else (stills, [])
+    for name, records in videos.items():
+        (val if name in held else train).extend(records)
+    return train, val
 
 
 def _cut_blocks(ordered: list[Record]) -> tuple[list[Record], list[Record]]:
@@ -56,10 +94,11 @@ def _cut_blocks(ordered: list[Record]) -> tuple[list[Record], list[Record]]:
     return [record for index, record in enumerate(ordered) if index not in held], [ordered[i] for i in sorted(held)]
 
 
-def _natural_order(record: Record) -> tuple[list[str | int], str]:
-    """Sorts `frame9` before `frame10`."""
+def _natural_order(record: Record) -> tuple[str, list[str | int], str]:
+    """Sorts `frame9` before `frame10`, and a video's frames together."""
     pieces = re.split(r"(\d+)", record.name)
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], record.name
+    numbered = [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+    return record.sequence or "", numbered, record.name
 
 
 def _any_labelled(records: Sequence[Record]) -> bool:

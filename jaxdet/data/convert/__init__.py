@@ -1,0 +1,1 @@
+"""Labels and predictions, written in the formats of other tools."""

@@ -1,0 +1,1 @@
+"""Prepared TensorFlow Datasets, read and written on the local disk and without TensorFlow."""
