@@ -1,7 +1,8 @@
 """Finding and reading the user's files, with limits and one-line errors."""
 
+import json
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import yaml
 from jaxdet.errors import JaxdetError
 
 MAX_TEXT_BYTES = 64 * 2**20
+MAX_CATALOGUE_BYTES = 2048 * 2**20  # a file with the labels of many images
 MAX_YAML_BYTES = 2**20
 MAX_YAML_DEPTH = 20
 MAX_YAML_ALIASES = 100
@@ -62,6 +64,19 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
     lines = enumerate(read_text(path).split("\n"), 1)
     return [(number, text) for number, line in lines if (text := line.strip())]
+
+
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    """A JSON file, each of whose objects passes through the hook as soon as it is parsed."""
+    text = read_text(path, MAX_CATALOGUE_BYTES)
+    try:
+        return json.loads(text, object_hook=object_hook)
+    except json.JSONDecodeError as error:
+        raise JaxdetError(f"{path}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}") from None
+    except RecursionError:
+        raise JaxdetError(f"{path}: nested deeper than the limit of Python's JSON parser") from None
+    except ValueError:
+        raise JaxdetError(f"{path}: has a number with thousands of digits") from None
 
 
 def read_yaml(path: Path) -> Any:

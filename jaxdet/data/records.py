@@ -54,6 +54,12 @@ class Dataset:
     splits: Mapping[str, Sequence[Record]]
     notes: tuple[str, ...] = ()  # what the user should know, a line each, such as labels that were skipped
     skipped: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # skipped labels' classes, by record name
+    class_ids: tuple[int, ...] | None = None  # each class's id in the files, where that is not its index, as in COCO
+
+    @property
+    def has_images(self) -> bool:
+        """Whether there are images, and not only labels. All records have one, or none."""
+        return all(records[0].has_image for records in self.splits.values() if records)
 
     @property
     def paired(self) -> bool:

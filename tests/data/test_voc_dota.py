@@ -341,7 +341,7 @@ def test_limits_and_missing_parts(tmp_path, monkeypatch):
     with pytest.raises(JaxdetError, match=r"train\.txt:2: no such image: 'lost'"):
         read(tmp_path / "listed", "xml", VOC, {"ImageSets/train.txt": "a\nlost"})
     with pytest.raises(JaxdetError, match="both the images and the labels"):
-        read_dataset(tmp_path / "listed/Annotations")
+        read_dataset(tmp_path / "listed/Annotations").splits["train"][0].read()
     with pytest.raises(JaxdetError, match="no label file has an object"):
         read(tmp_path / "empty", "txt", "gsd:1")
     monkeypatch.setattr(markup, "MAX_XML_ELEMENTS", 10)

@@ -1,25 +1,26 @@
 """Readers of label formats.
 
-Each is a module with `read(path)`, which gives a `Dataset`; `SUFFIX`, that of its label files; and `fits(file, head)`,
-which tells one of them by its beginning.
+Each is a module with `read(path)`, which gives a `Dataset`; `SUFFIXES`, those of its label files; and
+`fits(file, head)`, which tells one of them by its beginning.
 """
 
 import os
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats import dota, voc, yolo
+from jaxdet.data.formats import coco, dota, vedai, voc, yolo
+from jaxdet.data.formats.outlines import for_shape
 from jaxdet.data.formats.recognition import files_that_fit
 from jaxdet.data.records import Dataset
 from jaxdet.errors import JaxdetError, require
 
-__all__ = ["read_dataset", "same_folder"]
+__all__ = ["for_shape", "read_dataset", "same_folder"]
 
-_READERS = {"yolo": yolo, "voc": voc, "dota": dota}
+_READERS = {"yolo": yolo, "voc": voc, "dota": dota, "coco": coco, "vedai": vedai}
 
 
 def read_dataset(path: str | Path) -> Dataset:
-    """Index the labelled images of a folder, or of its YAML file. Pixels are read later, on demand.
+    """Index the labelled images of a folder, of its YAML file or of one label file. Pixels are read later, on demand.
 
     The format is recognised from the files, unless the path names it at its end, as `my-data:voc` does.
     """
@@ -44,7 +45,7 @@ def same_folder(one: str | Path, other: str | Path) -> bool:
 def _without_format(path: str) -> tuple[str, str | None]:
     # The name comes last, so that it survives when the path is made absolute and saved with a run.
     folder, _, name = path.rpartition(":")
-    if not folder or Path(path).exists() or not Path(folder).is_dir():
+    if not folder or Path(path).exists() or not Path(folder).exists():
         return path, None
     require(name.lower() in _READERS, f"{path}: {name!r} is not a format; those are {', '.join(_READERS)}")
     return folder, name.lower()
@@ -52,8 +53,8 @@ def _without_format(path: str) -> tuple[str, str | None]:
 
 def _recognise(path: Path) -> str:
     """YOLO if nothing fits: its YAML file may point to another folder, and its reader says what is missing."""
-    files = find_files(path, {reader.SUFFIX for reader in _READERS.values()}) if path.is_dir() else []
-    found = {name: files_that_fit(files, reader.SUFFIX, reader.fits) for name, reader in _READERS.items()}
+    files = find_files(path, {x for reader in _READERS.values() for x in reader.SUFFIXES}) if path.is_dir() else [path]
+    found = {name: files_that_fit(files, reader.SUFFIXES, reader.fits) for name, reader in _READERS.items()}
     names = [name for name in found if found[name]]
     if len(names) > 1:
         evidence = " and ".join(f"{name} ({found[name][0].relative_to(path)})" for name in names)

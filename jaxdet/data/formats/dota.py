@@ -4,17 +4,16 @@ import re
 from pathlib import Path
 
 from jaxdet.data.files import read_lines
-from jaxdet.data.formats import shapes
-from jaxdet.data.formats.assemble import Label
+from jaxdet.data.formats.labels import Label, Sheet, polygon_label
 from jaxdet.data.formats.pairing import LabelPlaces
 from jaxdet.data.formats.per_image import read_folder
 from jaxdet.data.formats.text import class_name, fields, finite_numbers, is_number, number, parse_rows
 from jaxdet.data.records import Dataset
 
-SUFFIX = ".txt"
+SUFFIXES = (".txt",)
 
 _PLACES = LabelPlaces(
-    SUFFIX, ("labeltxt", "labeltxt.+", "annfiles", "annotations?", "labels?"), spare=("task2", "_hbb")
+    ".txt", ("labeltxt", "labeltxt.+", "annfiles", "annotations?", "labels?"), spare=("task2", "_hbb")
 )
 _HEADER = re.compile(r"""["']?(imagesource|gsd|acquisition dates?)["']?\s*:""", re.IGNORECASE)
 _FLAGS = (0, 1, 2)  # DOTA's own tiling marks an object that it has cut with 2
@@ -33,8 +32,9 @@ def read(path: Path) -> Dataset:
     return read_folder(path, "dota", _PLACES, fits, _read_labels)
 
 
-def _read_labels(file: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
-    return parse_rows(file, [(line, text) for line, text in read_lines(file) if not _HEADER.match(text)], _label, notes)
+def _read_labels(sheet: Sheet, file: Path, notes: list[str]) -> Sheet:
+    lines = [(line, text) for line, text in read_lines(file) if not _HEADER.match(text)]
+    return sheet._replace(labels=parse_rows(file, lines, _label, notes))
 
 
 def _label(line: int, row: list[str]) -> Label:
@@ -55,8 +55,8 @@ def _label(line: int, row: list[str]) -> Label:
         raise ValueError(f"{expected}; if {words[-1]!r} is part of the name, join it on with a hyphen")
     if flag not in _FLAGS:
         raise ValueError(f"the difficult flag must be 0, 1 or 2, not {row[-1][:40]!r}")
-    quad = shapes.untangled(list(zip(values[::2], values[1::2], strict=True)))
-    return Label(line, class_name(" ".join(words)), quad, shapes.is_upright_box(quad), flag > 0)
+    label = polygon_label(line, class_name(" ".join(words)), list(zip(values[::2], values[1::2], strict=True)))
+    return label._replace(difficult=True) if flag else label
 
 
 def _is_word(field: str) -> bool:

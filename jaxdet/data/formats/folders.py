@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 SPLITS = ("train", "val", "test")
 IMAGE_FOLDERS = ("images", "jpegimages")
+VISIBLE_FOLDERS = ("visible", "vis", "vi", "rgb")
 
 _SPLIT_NAME = re.compile(
     r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data|list|images?|imgs?)"

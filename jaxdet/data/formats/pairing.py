@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_of
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, VISIBLE_FOLDERS, split_of
 from jaxdet.errors import JaxdetError
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -25,11 +25,13 @@ class LabelPlaces:
 
     def of(self, folder: Path) -> list[Path]:
         """The folders that may hold the labels of a folder of images, the likeliest first."""
-        for ancestor in (folder, *folder.parents):
-            if ancestor.name.lower() in IMAGE_FOLDERS:
-                siblings = sorted(ancestor.parent.iterdir())
+        for names in (IMAGE_FOLDERS, VISIBLE_FOLDERS):
+            if ancestor := next((x for x in (folder, *folder.parents) if x.name.lower() in names), None):
+                siblings, below = sorted(ancestor.parent.iterdir()), folder.relative_to(ancestor).parts
                 twins = [path for name in self.folders for path in siblings if re.fullmatch(name, path.name.lower())]
-                return [*filter(Path.is_dir, (twin / folder.relative_to(ancestor) for twin in twins)), folder]
+                plain = [part for part in below if part.lower() not in VISIBLE_FOLDERS]  # a pair shares its labels
+                mirrors = (next(filter(Path.is_dir, (x.joinpath(*below), x.joinpath(*plain))), None) for x in twins)
+                return [*filter(None, mirrors), folder]
         return [folder]
 
 
@@ -52,8 +54,10 @@ def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collecti
     pairs = {image: labels_in(image.parent)[0].get(stem(image)) for image in images}
     taken = set(pairs.values())
     for image, file in pairs.items():  # on Windows and macOS, `IMG.xml` is the label file of `img.jpg`
-        if not file and (other := labels_in(image.parent)[1].get(stem(image).casefold())) not in taken:
-            pairs[image] = other
+        for key in () if file else (_folded, _pair_name):
+            if (other := labels_in(image.parent)[1].get(key(image))) and other not in taken:
+                pairs[image] = other
+                break
     return {image: file for image, file in pairs.items() if file}
 
 
@@ -66,7 +70,7 @@ def pair_strays(
     images = [image for image in images if image not in paired and image.parent not in served]
     found = [file for file in found if file.parent not in used]
     owners: dict[Path, Path] = {}
-    for strict, key in itertools.product((True, False), (stem, _folded)):
+    for strict, key in itertools.product((True, False), (stem, _folded, _pair_name)):
         namesakes, done = _grouped((file for file in found if file not in owners), key), set(owners.values())
         for image in (image for image in images if image not in done):
             files = [file for file in namesakes.get(key(image), []) if _same_split(image, file, root, strict)]
@@ -118,6 +122,11 @@ def _grouped(files: Iterable[Path], key: Callable[[Path], str]) -> dict[str, lis
 
 def _folded(file: Path) -> str:
     return stem(file).casefold()
+
+
+def _pair_name(file: Path) -> str:
+    """What `12_co.png`, `12_ir.png` and their labels in `12.txt` have in common."""
+    return re.sub("_(co|ir)$", "", _folded(file))
 
 
 def stem(file: Path) -> str:

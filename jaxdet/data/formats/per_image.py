@@ -1,45 +1,70 @@
 """Formats with a label file for each image, which names its classes and gives its corners in pixels."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats.assemble import MAX_REACH, Label, ReadLabels, assemble
-from jaxdet.data.formats.folders import in_image_folders, ordered_splits
+from jaxdet.data.formats.assemble import assemble
+from jaxdet.data.formats.folders import in_image_folders, ordered_splits, split_of
 from jaxdet.data.formats.image_sets import find_lists, split_images
+from jaxdet.data.formats.labels import Sheet
 from jaxdet.data.formats.pairing import LabelPlaces, pair_labels, pair_strays, unpaired_notes
+from jaxdet.data.formats.partners import without_infrared
 from jaxdet.data.formats.recognition import Test, files_that_fit
-from jaxdet.data.images import IMAGE_SUFFIXES
+from jaxdet.data.images import IMAGE_SUFFIXES, image_size
 from jaxdet.data.records import Dataset
-from jaxdet.errors import JaxdetError, require
+from jaxdet.errors import require
+
+ReadLabels = Callable[[Sheet, Path, list[str]], Sheet]
+"""Fills an image's sheet from its label file. It may add to the list of notes."""
 
 
-def read_folder(root: Path, format_name: str, places: LabelPlaces, fits: Test, read_labels: ReadLabels) -> Dataset:
-    """Index a folder, given by its absolute path."""
-    everything = find_files(root, {*IMAGE_SUFFIXES, places.suffix, ".txt"})
-    pictures = [file for file in everything if file.suffix.lower() in IMAGE_SUFFIXES]
-    require(pictures, f"{root}: found no images; give the folder that holds both the images and the labels")
+def read_folder(path: Path, format_name: str, places: LabelPlaces, fits: Test, read_labels: ReadLabels) -> Dataset:
+    """Index a folder, or one label file with the image beside it, given by its absolute path."""
+    root = path if path.is_dir() else path.parent
+    everything = find_files(root, {*IMAGE_SUFFIXES, places.suffix, ".txt"}, recursive=root == path)
+    everything = [file for file in everything if root == path or file.stem == path.stem]
+    pictures = without_infrared([file for file in everything if file.suffix.lower() in IMAGE_SUFFIXES], root)
     lists = find_lists(everything, root, pictures)
-    found = [file for file in files_that_fit(everything, places.suffix, fits) if file not in lists]
+    found = [file for file in files_that_fit(everything, (places.suffix,), fits) if file not in lists]
     notes: list[str] = []
     found = _without_spares(found, pictures, places, notes)
     label_folders, usual = {file.parent for file in found}, set(in_image_folders(pictures, root))
     images = [file for file in pictures if file in usual or file.parent in label_folders]
     files = pair_labels(images, places, label_folders)
     files |= pair_strays(images, found, files, root)
-    require(files, f"{root}: found no {format_name} labels: no image has a {places.suffix} file of the same name")
-    splits = ordered_splits(split_images(images, lists, root, notes), pictures, root, notes)
-    notes += unpaired_notes(root, splits, files, found)
-
-    def read_pixels(file: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
-        labels = read_labels(file, size, notes)
-        _check_pixels(file, labels, size)
-        return labels
-
-    dataset = assemble(format_name, root, splits, files, read_pixels, notes)
+    if pictures:
+        require(files, f"{root}: found no {format_name} labels: no image has a {places.suffix} file of the same name")
+        splits = ordered_splits(split_images(images, lists, root, notes), pictures, root, notes)
+        notes += unpaired_notes(root, splits, files, found)
+        sheets = image_sheets(splits, files, read_labels, notes)
+    else:
+        require(found, f"{root}: found no images and no {format_name} labels")
+        sheets = bare_sheets(found, root, read_labels, notes)
+    dataset = assemble(format_name, root, sheets, notes)
     require(dataset.class_names, f"{root}: found no {format_name} labels: no label file has an object")
     return dataclasses.replace(dataset, notes=(*dataset.notes, *_spelling_notes(root, dataset.class_names)))
+
+
+def image_sheets(
+    splits: Mapping[str, Sequence[Path]], files: Mapping[Path, Path], read_labels: ReadLabels, notes: list[str]
+) -> Iterator[Sheet]:
+    """Each image of the splits once, with the labels of its file."""
+    memberships: dict[Path, tuple[str, ...]] = {}
+    for split, images in splits.items():
+        for image in images:
+            memberships[image] = (*memberships.get(image, ()), split)
+    for image, names in memberships.items():
+        sheet = Sheet(image, image_size(image), files.get(image), (), names)
+        yield read_labels(sheet, sheet.source, notes) if sheet.source else sheet
+
+
+def bare_sheets(files: Sequence[Path], root: Path, read_labels: ReadLabels, notes: list[str]) -> Iterator[Sheet]:
+    """The labels of files whose images are not there. Each image is named as its file is, without the suffix."""
+    for file in files:
+        sheet = Sheet(file.with_suffix(""), (0, 0), file, (), (split_of(file, root) or "train",), has_image=False)
+        yield read_labels(sheet, file, notes)
 
 
 def _without_spares(found: list[Path], pictures: list[Path], places: LabelPlaces, notes: list[str]) -> list[Path]:
@@ -50,17 +75,6 @@ def _without_spares(found: list[Path], pictures: list[Path], places: LabelPlaces
         return found
     notes += [f"{folder}: skipped, as such a folder repeats the labels as upright boxes" for folder in sorted(spares)]
     return [file for file in found if file.parent not in spares]
-
-
-def _check_pixels(file: Path, labels: Sequence[Label], size: tuple[int, int]) -> None:
-    height, width = size
-    for label in labels:
-        if any(abs(x) > MAX_REACH * width or abs(y) > MAX_REACH * height for x, y in label.quad):
-            raise JaxdetError(f"{file}:{label.line}: a corner lies far outside the image, which is {width}×{height}")
-    if all(abs(value) <= 1 for label in labels for corner in label.quad for value in corner):
-        for label in labels:
-            if any(value % 1 for corner in label.quad for value in corner):
-                raise JaxdetError(f"{file}:{label.line}: the corners look like fractions; this format has pixels")
 
 
 def _spelling_notes(root: Path, names: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Telling a format by the beginnings of a few files in each folder."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from jaxdet.data.formats.pairing import is_other_text
@@ -13,13 +13,18 @@ _HEAD_BYTES = 4096
 _FILES_PER_FOLDER = 20
 
 
-def files_that_fit(files: Iterable[Path], suffix: str, fits: Test) -> list[Path]:
-    """The files with this suffix, in those folders where one of the first that are not empty passes the test."""
+def files_that_fit(files: Iterable[Path], suffixes: Collection[str], fits: Test) -> list[Path]:
+    """The files with these suffixes, in those folders where one of the first that are not empty passes the test."""
     folders: dict[tuple[str, ...], list[Path]] = {}
     for file in files:
-        if file.suffix.lower() == suffix and not is_other_text(file):
+        if file.suffix.lower() in suffixes and not is_other_text(file):
             folders.setdefault(file.parts[:-1], []).append(file)
     return [file for group in folders.values() if _any_fits(group, fits) for file in group]
+
+
+def each_that_fits(files: Iterable[Path], suffixes: Collection[str], fits: Test) -> list[Path]:
+    """Those of `files_that_fit` that pass the test themselves."""
+    return [file for file in files_that_fit(files, suffixes, fits) if fits(file, _head(file))]
 
 
 def _any_fits(files: list[Path], fits: Test) -> bool:

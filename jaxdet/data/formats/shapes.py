@@ -15,6 +15,11 @@ def box_corners(x0: float, y0: float, x1: float, y1: float) -> Quad:
     return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
+def bounding_quad(points: np.ndarray) -> Quad:
+    """The corners of the box around [N, 2] points."""
+    return box_corners(*points.min(0).tolist(), *points.max(0).tolist())
+
+
 def turned_corners(x: float, y: float, width: float, height: float, angle: float) -> Quad:
     """The corners of a box about its centre, turned clockwise on screen by an angle in radians."""
     cos, sin = math.cos(angle), math.sin(angle)
@@ -44,7 +49,7 @@ def untangled(quad: Quad) -> Quad:
     return quad
 
 
-def enclosing_quad(polygon: Sequence[Point]) -> Quad:
+def enclosing_quad(polygon: Sequence[Point] | np.ndarray) -> Quad:
     """A tight quad around a polygon. A triangle repeats a corner."""
     hull = cv2.convexHull(np.asarray(polygon, np.float32)).reshape(-1, 2)
     if len(hull) <= 4:

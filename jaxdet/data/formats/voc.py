@@ -4,17 +4,18 @@ import re
 from pathlib import Path
 
 from jaxdet.data.formats import shapes
-from jaxdet.data.formats.assemble import Label
+from jaxdet.data.formats.labels import Label, Sheet
 from jaxdet.data.formats.markup import Element, read_xml
 from jaxdet.data.formats.pairing import LabelPlaces
 from jaxdet.data.formats.per_image import read_folder
+from jaxdet.data.formats.sizes import check_size, stated_size
 from jaxdet.data.formats.text import class_name, finite_numbers
 from jaxdet.data.records import Dataset
 from jaxdet.errors import JaxdetError
 
-SUFFIX = ".xml"
+SUFFIXES = (".xml",)
 
-_PLACES = LabelPlaces(SUFFIX, ("annotations?", "annots?", "xmls?", "labels?"))
+_PLACES = LabelPlaces(".xml", ("annotations?", "annots?", "xmls?", "labels?"))
 _FLAGS = dict.fromkeys(["", "0", "false", "no", "unspecified"], False) | dict.fromkeys(["1", "true", "yes"], True)
 
 
@@ -32,17 +33,17 @@ def read(path: Path) -> Dataset:
     return read_folder(path, "voc", _PLACES, fits, _read_labels)
 
 
-def _read_labels(file: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
+def _read_labels(sheet: Sheet, file: Path, notes: list[str]) -> Sheet:
     annotation = read_xml(file)
     try:
         if annotation.tag != "annotation":
             raise _ElementError(annotation, f"expected Pascal VOC's <annotation>, found <{annotation.tag[:40]}>")
         for stated in annotation.all("size"):
-            _check_size(stated, size)
+            sheet = _sized(sheet, stated)
         objects = _objects(annotation)
         parts = [part for element in objects for part in element.all("part") if part.children]
         notes += [f"{file}:{part.line}: skipped a <part> of an object" for part in parts]
-        return list(map(_label, objects))
+        return sheet._replace(labels=list(map(_label, objects)))
     except _ElementError as error:
         raise JaxdetError(f"{file}:{error}") from None
 
@@ -59,15 +60,15 @@ def _objects(parent: Element) -> list[Element]:
     return found
 
 
-def _check_size(stated: Element, size: tuple[int, int]) -> None:
-    # LabelImg writes 0 where it could not tell.
+def _sized(sheet: Sheet, stated: Element) -> Sheet:
     height, width = (_number(stated, tag) if _text(stated, tag) else 0 for tag in ("height", "width"))
-    if height not in (0, size[0]) or width not in (0, size[1]):
-        hint = "turned, perhaps by its EXIF tag," if (width, height) == size else "resized or replaced"
-        cause = (
-            f"the size is {width:g}×{height:g}, but the image is {size[1]}×{size[0]}; was it {hint} after labelling?"
-        )
-        raise _ElementError(stated, cause)
+    if sheet.has_image:
+        check_size((height, width), sheet.size, f"{sheet.source}:{stated.line}")
+        return sheet
+    try:
+        return sheet._replace(size=stated_size(height, width))
+    except ValueError as error:
+        raise _ElementError(stated, str(error)) from None
 
 
 def _label(element: Element) -> Label:

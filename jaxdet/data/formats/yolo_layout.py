@@ -17,6 +17,7 @@ from jaxdet.data.formats.folders import (
 )
 from jaxdet.data.formats.lists import read_list
 from jaxdet.data.formats.pairing import LabelPlaces, is_other_text
+from jaxdet.data.formats.partners import without_infrared
 from jaxdet.data.formats.yolo_config import Config
 from jaxdet.data.images import IMAGE_SUFFIXES, find_images
 
@@ -35,7 +36,7 @@ def data_folder(config: Config) -> Path:
 def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str, list[Path]], list[Path]]:
     """Each split's images, and the folders that were searched for them."""
     if not config.splits:
-        pictures = find_images(root)
+        pictures = without_infrared(find_images(root), root)
         return ordered_splits(split_by_folder(in_image_folders(pictures, root), root), pictures, root, notes), [root]
     splits: dict[str, list[Path]] = {}
     searched = []
@@ -50,7 +51,7 @@ def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str,
                 images += find_images(_normal(path))
             else:
                 images += _listed_images(path, root, notes)
-        splits[split] = list(dict.fromkeys(images))
+        splits[split] = without_infrared(list(dict.fromkeys(images)), root)
     return {split: splits[split] for split in SPLITS if splits.get(split)}, searched
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jaxdet.data.files import read_lines
 from jaxdet.data.formats import shapes
-from jaxdet.data.formats.assemble import MAX_REACH, Label
+from jaxdet.data.formats.labels import MAX_REACH, Label, polygon_label
 from jaxdet.data.formats.text import finite_numbers, number, parse_rows
 
 MAX_CLASS_ID = 9_999
@@ -14,7 +14,7 @@ def read_labels(path: Path, size: tuple[int, int], notes: list[str]) -> list[Lab
     """The labels of an image of this height and width."""
 
     def label(line: int, fields: list[str]) -> Label:
-        return Label(line, _class_id(fields[0]), _quad(_numbers(fields[1:]), size), len(fields) == 5)
+        return _label(line, _class_id(fields[0]), _numbers(fields[1:]), size)
 
     return parse_rows(path, read_lines(path), label, notes)
 
@@ -38,14 +38,13 @@ def _numbers(fields: list[str]) -> list[float]:
     return values
 
 
-def _quad(values: list[float], size: tuple[int, int]) -> shapes.Quad:
+def _label(line: int, class_id: int, values: list[float], size: tuple[int, int]) -> Label:
     height, width = size
     if len(values) == 4:
         x, y, w, h = values
         if w < 0 or h < 0:
             raise ValueError("a box's width and height cannot be negative")
-        return shapes.box_corners((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height)
+        quad = shapes.box_corners((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height)
+        return Label(line, class_id, quad, True)
     points = [(x * width, y * height) for x, y in zip(values[::2], values[1::2], strict=True)]
-    if len(points) == 5 and points[0] == points[-1]:  # some tools close a quad by repeating its first corner
-        points.pop()
-    return shapes.untangled(points) if len(points) == 4 else shapes.enclosing_quad(points)
+    return polygon_label(line, class_id, points)._replace(is_box=False)
