@@ -24,11 +24,11 @@ def _stages(net: Builder, x: Node, widths_and_blocks: list[tuple[int, int]]) -> 
     return stages
 
 
-def neck(net: Builder, features: list[Node]) -> list[Node]:
+def neck(net: Builder, features: list[Node], least_width: int = 0) -> list[Node]:
     """Top-down by upsampling and adding, which copies less than concatenation, with one residual block to a level."""
     levels: list[Node] = []
     for x in reversed(features):
-        width = min(16 + 2 * x.stride, 64)
+        width = max(min(16 + 2 * x.stride, 64), least_width)
         x = net.conv(x, width)
         if levels:
             x = net.add(x, net.upsample(net.conv(levels[0], width)))

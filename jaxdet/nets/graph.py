@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-Activation = Literal["linear", "relu", "leaky_relu", "hard_swish", "hard_sigmoid", "mish"]
+Activation = Literal["linear", "relu", "leaky_relu", "elu", "hard_swish", "hard_sigmoid", "mish"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,14 @@ class Graph:
                 total += 2 * fan_in * node.width * cells
         return total
 
+    def trimmed(self) -> Self:
+        """Without the nodes that no output depends on."""
+        needed = set(self.outputs)
+        for node in reversed(self.nodes):
+            if node.name in needed:
+                needed.update(node.inputs)
+        return dataclasses.replace(self, nodes=tuple(node for node in self.nodes if node.name in needed))
+
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -74,10 +82,11 @@ class Builder:
     def input(self, width: int, stride: int = 1) -> Node:
         return self._node("input", (), width, stride)
 
-    def conv(self, x: Node, width: int, kernel: int = 1, stride: int = 1, activation: Activation | None = None) -> Node:
+    def conv(
+        self, x: Node, width: float, kernel: int = 1, stride: int = 1, activation: Activation | None = None
+    ) -> Node:
         """Convolution, batch norm and activation, by default the builder's. `width` is scaled, to a multiple of 8."""
-        width = max(8, round(width * self.scale / 8) * 8)
-        return self._normed(x, width, stride, activation, kernel=kernel)
+        return self._normed(x, max(8, round(width * self.scale / 8) * 8), stride, activation, kernel=kernel)
 
     def depthwise(self, x: Node, kernel: int, stride: int = 1, activation: Activation | None = None) -> Node:
         """As `conv`, with one filter for each channel."""
@@ -86,6 +95,10 @@ class Builder:
     def linear(self, x: Node, width: int, activation: Activation = "linear") -> Node:
         """A pointwise convolution with a bias, of exactly this width."""
         return self._node("conv", (x,), width, x.stride, activation=activation)
+
+    def separable(self, x: Node, width: int, activation: Activation = "linear") -> Node:
+        """A 3×3 depthwise convolution and then `linear`, neither with batch norm."""
+        return self.linear(self._node("conv", (x,), x.width, x.stride, kernel=3, depthwise=True), width, activation)
 
     def squeeze_excite(self, x: Node) -> Node:
         """Each channel times a gate that is computed from all channels' means, through a quarter of the width."""

@@ -31,6 +31,24 @@ def panet(net: Builder, features: list[Node], separable: bool = False) -> list[N
     return [_spatial(net, x, 2 * _width(x), separable) for x in up]
 
 
+def fpn(net: Builder, features: list[Node], width: int) -> list[Node]:
+    """The feature pyramid of Lin et al. (2017): maps of one width, added top-down, each then smoothed."""
+    sums: list[Node] = []
+    for x in reversed(features):
+        x = net.conv(x, width, activation="linear")
+        sums.insert(0, net.add(x, net.upsample(sums[0])) if sums else x)
+    return [net.conv(x, width, 3) for x in sums]
+
+
+def bottom_up(net: Builder, levels: list[Node]) -> list[Node]:
+    """A path back up a pyramid, which brings the finest map's edges to the coarser ones. Widths are kept."""
+    path = levels[:1]
+    for x in levels[1:]:
+        width = x.width / net.scale
+        path.append(net.conv(net.add(net.conv(path[-1], width, 3, stride=2), x), width, 3))
+    return path
+
+
 def _width(x: Node) -> int:
     return 16 * x.stride
 

@@ -31,14 +31,22 @@ class Pretrained:
     """Those of the backbone alone, by node name."""
 
     def into(self, graph: Graph, variables: Variables) -> Variables:
-        """A copy of a network's variables with the backbone's replaced. The graph must begin with that backbone."""
-        nodes = _graph(self.backbone).nodes
+        """A copy of a network's variables with the backbone's replaced. The graph must begin with that backbone.
+
+        Input channels after the first three start with weights of zero.
+        """
+        channels = graph.nodes[0].width
+        nodes = _graph(self.backbone, channels).nodes
         require(
             graph.nodes[: len(nodes)] == nodes,
             f"{self.name}: these weights fit only the backbone {self.backbone} at scale 1, "
             "and the model has other layers or widths",
         )
-        return variables | {kind: variables[kind] | layers for kind, layers in self.variables.items()}
+        merged = {kind: variables[kind] | layers for kind, layers in self.variables.items()}
+        stem = merged["params"][nodes[1].name]
+        kernel = np.pad(stem["kernel"], ((0, 0), (0, 0), (0, channels - 3), (0, 0)))
+        merged["params"][nodes[1].name] = stem | {"kernel": kernel}
+        return variables | merged
 
 
 def read_pretrained(name: str) -> Pretrained:
@@ -72,9 +80,9 @@ class _Slot(NamedTuple):
     leaf: str
 
 
-def _graph(backbone: str) -> Graph:
+def _graph(backbone: str, channels: int = 3) -> Graph:
     net = Builder("relu")
-    return net.graph(BACKBONES[backbone](net, net.input(3)))
+    return net.graph(BACKBONES[backbone](net, net.input(channels)))
 
 
 def _slots(backbone: str) -> Iterator[_Slot]:
