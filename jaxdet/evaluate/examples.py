@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from jaxdet.data.images import to_8_bit
+from jaxdet.data.masks import label_patches
 from jaxdet.data.records import Record
 from jaxdet.evaluate.matching import Matches
 from jaxdet.evaluate.metrics import counted, image_quality
@@ -55,11 +56,14 @@ def pictures(
 ) -> tuple[list[bytes], tuple[int, int]]:
     """Image `index` as two JPEGs, a wide and a close view of the object that fared worst, and the wide one's extent.
 
-    The wide view is the whole image, unless its objects would then be too small to see.
+    The wide view is the whole image, unless its objects would then be too small to see. An infrared partner adds
+    two more, of the same views.
     """
-    image = to_8_bit(record.read())
-    size = np.array(image.shape[1::-1])
+    images = [to_8_bit(read()) for read in (record.read, record.read_infrared) if read]
+    size = np.array(images[0].shape[1::-1])
     labels = record.labels if detections.quads is not None else dataclasses.replace(record.labels, quads=None)
+    if matches.shape == "mask":
+        labels = dataclasses.replace(labels, patches=label_patches(record))
     difficult = np.zeros(len(labels.scores), bool) if record.difficult is None else record.difficult
     shown = detections.take(np.asarray(detections.scores, np.float64) >= min_score)
     weakest = np.nan_to_num(_weakest_object(labels, difficult, detections, matches, index, min_score)).clip(0, size)
@@ -68,10 +72,12 @@ def pictures(
     close = _window(centre, np.full(2, min(max(1.4 * side, min(4 * side, 64), SMALLEST_CROP), size.min())), size)
     wide = _window(centre, _legible_extent(labels if len(labels.scores) else shown, side, size), size)
 
-    def view(start: np.ndarray, end: np.ndarray, is_wide: bool) -> bytes:
+    def view(image: np.ndarray, start: np.ndarray, end: np.ndarray, is_wide: bool) -> bytes:
         canvas = _resized(image[start[1] : end[1], start[0] : end[0]])
         zoom = canvas.shape[1::-1] / (end - start)
         layers = [(labels.take(difficult), DIFFICULT_COLOUR), (labels.take(~difficult), LABEL_COLOUR)]
+        if record.crowds:
+            layers.insert(0, (record.crowds.regions, DIFFICULT_COLOUR))
         if is_wide and (close[1] - close[0] < (end - start) / 2).all():
             frame = Objects.from_quads(np.ravel(close)[[0, 1, 2, 1, 2, 3, 0, 3]], [0])
             layers.insert(0, (frame, FRAME_COLOUR))
@@ -82,7 +88,10 @@ def pictures(
         return _jpeg(draw(canvas, found, matches.class_names, captions=is_wide and len(found.scores) <= MAX_CAPTIONS))
 
     width, height = (wide[1] - wide[0]).tolist()
-    return [view(*wide, is_wide=True), view(*close, is_wide=False)], (width, height)
+    return [view(image, *window, is_wide=window is wide) for image in images for window in (wide, close)], (
+        width,
+        height,
+    )
 
 
 def _weakest_object(
@@ -124,7 +133,8 @@ def _moved(objects: Objects, start: np.ndarray, end: np.ndarray, zoom: np.ndarra
     """The objects that reach into a window, in the pixels of its picture."""
     corners = outlines(objects)
     inside = (corners.min(1) < end).all(1) & (corners.max(1) > start).all(1)
-    return dataclasses.replace(objects, quads=(corners - start) * zoom).take(inside)
+    boxes = (objects.boxes - np.tile(start, 2)) * np.tile(zoom, 2)
+    return dataclasses.replace(objects, boxes=boxes, quads=(corners - start) * zoom).take(inside)
 
 
 def _jpeg(picture: np.ndarray) -> bytes:

@@ -1,12 +1,14 @@
 """Which label each detection takes, by COCO's greedy rule, at ten IoU thresholds and for three sizes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxdet.evaluate.pairs import overlapping_pairs
+from jaxdet.data.records import Record
+from jaxdet.evaluate.pairs import overlapping_masks, overlapping_pairs
+from jaxdet.evaluate.tables import Shape, Table, detection_table, flatten, label_table
 from jaxdet.geometry import Objects
 
 # In the precision of the IoU, so that an overlap of exactly 13/20 reaches 0.65.
@@ -32,7 +34,7 @@ class Matches:
     """The fate of the D detections in a set of images, best score first.
 
     A class that has no label in any image cannot be scored, so its detections are left out. Difficult labels
-    are in no count, and a detection that finds only one of them is ignored.
+    and crowds are in no count, and a detection that finds only one of them is ignored.
     """
 
     class_names: tuple[str, ...]
@@ -42,26 +44,14 @@ class Matches:
     classes: np.ndarray  # [D]
     scores: np.ndarray  # [D]
     hits: np.ndarray  # [thresholds, D], whether the detection took a label
-    ignored: np.ndarray  # [thresholds, D], whether it found a difficult label instead
+    ignored: np.ndarray  # [thresholds, D], whether it found a difficult label or a crowd instead
     by_size: dict[str, Tally]  # for each of SIZES, with the labels of other sizes ignored too
     label_rows: np.ndarray  # [D], the image's label that it took at IoU 0.5, or -1 for none
     ious: np.ndarray  # [D], with that label, or 0 for none
-    corner_errors: np.ndarray | None  # [D], in pixels from that label, or 0 for none; None for boxes
+    corner_errors: np.ndarray | None  # [D], in pixels from that label, or 0 for none; None but for quads
     centre_errors: np.ndarray | None  # [D], likewise
-
-
-@dataclass(frozen=True)
-class _Table:
-    """The objects of all images in one list."""
-
-    images: np.ndarray
-    rows: np.ndarray
-    classes: np.ndarray
-    scores: np.ndarray
-    shapes: np.ndarray  # boxes or quads
-
-    def take(self, index: np.ndarray) -> "_Table":
-        return _Table(*(field[index] for field in vars(self).values()))
+    shape: Shape = "box"  # what was compared
+    of_boxes: "Matches | None" = None  # beside a match of masks, that of the same detections' boxes
 
 
 def match(
@@ -76,19 +66,40 @@ def match(
     """
     if len(labels) != len(detections):
         raise ValueError(f"there are labels for {len(labels)} images, but detections for {len(detections)}")
-    as_quads = any(objects.quads is not None for objects in detections)
-    truth, found = _flatten(labels, as_quads), _flatten(detections, as_quads)
-    ordinary = ~_flatten_flags(labels, difficult or [None] * len(labels))
-    label_counts = np.zeros((len(labels), len(class_names)), int)
+    shape: Shape = "quad" if any(objects.quads is not None for objects in detections) else "box"
+    truth = flatten(labels, shape).flagged(difficult or [None] * len(labels))
+    return _match(truth, flatten(detections, shape), len(labels), class_names, shape)
+
+
+def match_records(
+    records: Sequence[Record], detections: Sequence[Objects], class_names: Sequence[str], shape: Shape
+) -> Matches:
+    """Like `match`, with the records' outlines and crowds. A match of masks comes with one of boxes."""
+
+    def by(compared: Shape) -> Matches:
+        truth, found = label_table(records, compared, shape == "mask"), detection_table(records, detections, compared)
+        return _match(truth, found, len(records), class_names, compared)
+
+    return replace(by(shape), of_boxes=by("box") if shape == "mask" else None)
+
+
+def in_ranges(areas: np.ndarray) -> np.ndarray:
+    """[ranges, N]: whether each area is in each range. The first range holds everything, and `SIZES` follow."""
+    return (_RANGES[:, :1] <= areas) & (areas <= _RANGES[:, 1:])
+
+
+def _match(truth: Table, found: Table, images: int, class_names: Sequence[str], shape: Shape) -> Matches:
+    ordinary, as_quads = truth.ordinary, shape == "quad"
+    label_counts = np.zeros((images, len(class_names)), int)
     np.add.at(label_counts, (truth.images, truth.classes), ordinary)
 
     best_first = np.argsort(-found.scores, kind="stable")
     found = found.take(best_first[np.isin(found.classes[best_first], truth.classes[ordinary])])
     detection, label, iou = _close_pairs(found, truth, len(class_names))
-    counted = _in_ranges(truth.shapes) & ordinary
+    counted = in_ranges(truth.areas) & ordinary
     taken, excused = _greedy_choice(detection, label, iou, counted, ordinary)
     tallies = []
-    for bits, labels_inside, inside in zip(_BITS, counted, _in_ranges(found.shapes), strict=True):
+    for bits, labels_inside, inside in zip(_BITS, counted, in_ranges(found.areas), strict=True):
         hits, ignored = (_unpack(choices, bits, detection, len(found.scores)) for choices in (taken, excused))
         counts = np.bincount(truth.classes[labels_inside], minlength=len(class_names))
         tallies.append(Tally(counts, hits, ignored | ~(hits | inside)))
@@ -103,42 +114,20 @@ def match(
     errors = (corner_errors, centre_errors) if as_quads else (None, None)
     identity = found.images, found.rows, found.classes, found.scores
     fates = tallies[0].hits, tallies[0].ignored, dict(zip(SIZES, tallies[1:], strict=True))
-    return Matches(tuple(class_names), label_counts, *identity, *fates, label_rows, ious, *errors)
+    return Matches(tuple(class_names), label_counts, *identity, *fates, label_rows, ious, *errors, shape)
 
 
-def _flatten(images: Sequence[Objects], as_quads: bool) -> _Table:
-    parts = [Objects.from_quads([], []), *images]  # the empty one gives shapes and types to an empty set
-    return _Table(
-        np.repeat(np.arange(len(images)), np.array([len(objects.scores) for objects in images], int)),
-        np.concatenate([np.arange(len(objects.scores)) for objects in parts]),
-        np.concatenate([objects.classes for objects in parts]),
-        np.concatenate([objects.scores for objects in parts], dtype=np.float64),
-        np.concatenate([objects.quads if as_quads else objects.boxes for objects in parts], dtype=np.float32),
-    )
-
-
-def _flatten_flags(labels: Sequence[Objects], flags: Sequence[np.ndarray | None]) -> np.ndarray:
-    parts = [
-        np.broadcast_to(False if row is None else row, x.scores.shape) for x, row in zip(labels, flags, strict=True)
-    ]
-    return np.concatenate([np.zeros(0, bool), *parts])
-
-
-def _in_ranges(shapes: np.ndarray) -> np.ndarray:
-    """[ranges, N]: whether each box's or quad's area is in each range. The first range holds everything."""
-    if shapes.ndim == 2:
-        areas = (shapes[:, 2:] - shapes[:, :2].astype(np.float64)).prod(1)
-    else:
-        (ax, ay), (bx, by) = (shapes[:, 2:] - shapes[:, :2].astype(np.float64)).transpose(1, 2, 0)  # the diagonals
-        areas = (ax * by - ay * bx) / 2
-    areas = np.nan_to_num(abs(areas))
-    return (_RANGES[:, :1] <= areas) & (areas <= _RANGES[:, 1:])
-
-
-def _close_pairs(found: _Table, truth: _Table, class_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _close_pairs(found: Table, truth: Table, class_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Detection, label and IoU of the pairs that could match, by detection and then by falling IoU."""
     groups, label_groups = (table.images * class_count + table.classes for table in (found, truth))
-    detection, label, iou = overlapping_pairs(found.shapes, groups, truth.shapes, label_groups, IOU_THRESHOLDS[0])
+    search, parts = overlapping_masks if truth.shapes.ndim == 1 else overlapping_pairs, []
+    for crowds in False, True:
+        kind = np.flatnonzero(truth.crowd == crowds)
+        own, other, iou = search(
+            found.shapes, groups, truth.shapes[kind], label_groups[kind], IOU_THRESHOLDS[0], crowds
+        )
+        parts.append((own, kind[other], iou))
+    detection, label, iou = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((label, -iou, detection))
     return detection[order], label[order], iou[order]
 
@@ -149,7 +138,7 @@ def _greedy_choice(
     """[2, pairs], as `_BITS`: where a pair is chosen with a label that counts, and with one that does not.
 
     A pair is chosen, in the order given, where both of its members are still free. A detection tries the labels that
-    count before the others. A difficult label is always free, as in Pascal VOC's and DOTA's own evaluation.
+    count before the others. A difficult label or a crowd is always free, as in Pascal VOC, DOTA and COCO.
     """
     reached = np.append(0, _BITS.sum(0).cumsum())[np.searchsorted(IOU_THRESHOLDS, iou, "right")]
     counts = (_BITS.sum(1) @ counted)[label]

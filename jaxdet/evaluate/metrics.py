@@ -1,5 +1,6 @@
 """Figures computed from matched detections."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ SCORE_THRESHOLDS = np.arange(5, 100) / 100
 
 
 def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
-    """COCO's AP over all detections; the other figures count those of `min_score` or more, matched at IoU 0.5."""
+    """COCO's AP over all detections; the other figures count those of `min_score` or more, matched at IoU 0.5.
+
+    Beside the figures of masks stand those of their boxes, as `box_ap50` and so on.
+    """
     by_class = _average_precisions(matches)
     table = np.array(list(by_class.values()) or [np.zeros(1)])
     confident = counted(matches, min_score)
@@ -28,6 +32,7 @@ def summarise(matches: Matches, min_score: float = 0.5) -> dict[str, Any]:
         "corner_error_px": mean_error(matches.corner_errors),
         "centre_error_px": mean_error(matches.centre_errors),
         "ap50_by_class": {name: round(float(row[0]), 4) for name, row in by_class.items()},
+        **(_of_boxes(summarise(matches.of_boxes, min_score)) if matches.of_boxes else {}),
     }
 
 
@@ -43,7 +48,13 @@ def breakdown(matches: Matches) -> dict[str, dict[str, Any]]:
         "ap50_by_size": {size: round(float(row[0]), 4) for size, row in by_size.items()},
         "ap50_95_by_size": {size: round(float(row.mean()), 4) for size, row in by_size.items()},
         "labels_by_size": {size: int(tally.label_counts.sum()) for size, tally in sizes.items()},
+        **(_of_boxes(breakdown(matches.of_boxes)) if matches.of_boxes else {}),
     }
+
+
+def _of_boxes(figures: Mapping[str, Any]) -> dict[str, Any]:
+    """Less the counts of labels, which are the masks', and the errors of quads."""
+    return {f"box_{key}": value for key, value in figures.items() if "labels" not in key and "error" not in key}
 
 
 def counted(matches: Matches, min_score: float) -> np.ndarray:
@@ -52,7 +63,7 @@ def counted(matches: Matches, min_score: float) -> np.ndarray:
 
 
 def centre_errors(matches: Matches, min_score: float = 0.5) -> dict[str, float] | None:
-    """The mean centre error of each class that was found, in pixels; None for boxes."""
+    """The mean centre error of each class that was found, in pixels; None but for quads."""
     if matches.centre_errors is None:
         return None
     correct = (matches.scores >= min_score) & matches.hits[0]

@@ -18,11 +18,21 @@ from jaxdet.geometry import Objects
 HEADLINES = {
     "ap50": ("AP50", "{:.3f}"),
     "ap50_95": ("AP50-95", "{:.3f}"),
+    "box_ap50": ("Box AP50", "{:.3f}"),
+    "box_ap50_95": ("Box AP50-95", "{:.3f}"),
+    "proposal_recall": ("Proposal recall", "{:.3f}"),
     "detection_probability": ("Detection probability", "{:.3f}"),
     "precision": ("Precision", "{:.3f}"),
     "corner_error_px": ("Corner error", "{:.2f} px"),
     "centre_error_px": ("Centre error", "{:.2f} px"),
     "frames_per_second": ("Frames per second", "{:,.1f}"),
+}
+COLUMNS = {
+    "ap50": "AP50",
+    "ap50_95": "AP50-95",
+    "box_ap50": "Box AP50",
+    "box_ap50_95": "Box AP50-95",
+    "proposal_recall": "Proposed",
 }
 SIZE_NAMES = {"small": "Small, up to 32² px", "medium": "Medium", "large": "Large, from 96² px"}
 
@@ -50,22 +60,25 @@ def write_report(
     """
     best, worst = best_and_worst(matches, min_score)
     difficult = ", difficult ones grey" if any(record.difficult is not None for record in records) else ""
+    crowds = ", crowds grey" if any(record.crowds for record in records) else ""
+    partner = " Below them is the infrared partner." if any(record.read_infrared for record in records) else ""
     key = (
-        f"<p>Labels are cyan{difficult}; detections with a score of {min_score:.2f} or more have their class's colour. "
-        "Beside each image is a close view of the object that fared worst in it.</p>"
+        f"<p>Labels are cyan{difficult}{crowds}; detections with a score of {min_score:.2f} or more have their class's "
+        f"colour. Beside each image is a close view of the object that fared worst in it.{partner}</p>"
     )
 
     def examples(indices: list[int]) -> str:
         cards = [_example(records[index], detections[index], matches, index, min_score) for index in indices]
         return key + page.grid(cards, "grid wide") if cards else ""
 
-    parts = breakdown(matches)
-    others = {name: value for name, value in metrics.items() if name not in (*HEADLINES, "ap50_by_class", *parts)}
+    parts = {**metrics, **breakdown(matches), **summarise(matches)}
+    tabulated = [f"{key}_by_{kind}" for key in ("labels", *COLUMNS) for kind in ("class", "size")]
+    others = {name: value for name, value in metrics.items() if name not in (*HEADLINES, *tabulated)}
     sections = {
         **more_sections,
         "Training": page.grid(_training_charts(log)),
         "Precision against recall": page.grid(_precision_cards(matches, class_names)),
-        "By class and by size": page.grid(_breakdown_cards(parts | summarise(matches))),
+        "By class and by size": page.grid(_breakdown_cards(parts), "grid wide" if matches.of_boxes else "grid"),
         "Anchors": page.grid([_anchor_chart(anchor_fit or {})]),
         "Best predictions, from each part of the set": examples(best),
         "Worst predictions": examples(worst),
@@ -87,7 +100,7 @@ def _headlines(metrics: Mapping[str, Any], matches: Matches, synthetic: bool) ->
     return (
         f"<p>Images evaluated: {len(matches.label_counts):,}. Labels: {matches.label_counts.sum():,}.</p>"
         f"{mark if synthetic else ''}{page.grid(tiles, 'grid tiles')}"
-        f"<p><small>AP is COCO's 101-point average, by {'box' if matches.corner_errors is None else 'polygon'} IoU. "
+        f"<p><small>AP is COCO's 101-point average, by {matches.shape.replace('quad', 'polygon')} IoU. "
         "Detection probability, precision and errors count detections with a score of 0.5 or more, matched at IoU 0.5."
         "</small></p>"
     )
@@ -133,9 +146,10 @@ def _precision_cards(matches: Matches, class_names: Sequence[str]) -> list[str]:
 
 def _breakdown_cards(figures: Mapping[str, Any]) -> list[str]:
     def card(kind: str, titles: Mapping[str, str]) -> str:
-        counts, ap50, ap50_95 = (figures[f"{key}_by_{kind}"] for key in ("labels", "ap50", "ap50_95"))
-        rows = [(title, counts[key], f"{ap50[key]:.3f}", f"{ap50_95[key]:.3f}") for key, title in titles.items()]
-        table = page.table([(kind.title(), "Labels", "AP50", "AP50-95"), *rows])
+        counts = figures[f"labels_by_{kind}"]
+        columns = {name: figures[f"{key}_by_{kind}"] for key, name in COLUMNS.items() if f"{key}_by_{kind}" in figures}
+        rows = [(title, counts[key], *(f"{x[key]:.3f}" for x in columns.values())) for key, title in titles.items()]
+        table = page.table([(kind.title(), "Labels", *columns), *rows])
         return page.card(f"Average precision by {kind}", f'<div class="scroll">{table}</div>') if rows else ""
 
     counts = figures["labels_by_class"]

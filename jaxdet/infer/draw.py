@@ -10,10 +10,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from jaxdet.geometry import Objects
+from jaxdet.infer.masks import Masks
 
 Colour = tuple[int, int, int]
 SUBPIXEL_BITS = 8
 _MOST_CAPTIONS = 300
+_TINT = 0.3
 _MAX_SCALE = 2400  # a larger picture is looked at in parts, so its lines and letters grow no further
 
 
@@ -33,8 +35,9 @@ def draw(
     captions: bool = True,
     titles: Sequence[str] | None = None,
 ) -> np.ndarray:
-    """A copy of an 8-bit RGB image with the objects' quads, or else their boxes, in `colour` or one for each class.
+    """A copy of an 8-bit RGB image with the objects' masks, or else their quads, or else their boxes.
 
+    They are outlined in `colour`, or else in one for each class, which also tints a mask.
     A caption is an object's score after its class name, or after its entry in `titles`. Of a crowd, the best have one.
     """
     canvas = np.array(image, order="C")
@@ -50,6 +53,8 @@ def draw(
     colours = [colour or class_colour(index) for index in classes[shown].tolist()]
 
     for row, ink in zip(shown, colours, strict=True):
+        if objects.patches is not None and _draw_mask(canvas, objects.take(row[None]), ink, thickness, colour is None):
+            continue
         edges = _clipped_edges(corners[row], -2 * thickness, size + 2 * thickness)
         # OpenCV puts whole coordinates at the centres of pixels.
         points = np.round((edges - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
@@ -72,6 +77,22 @@ def outlines(objects: Objects) -> np.ndarray:
     if objects.quads is not None:
         return np.asarray(objects.quads, np.float64)
     return np.asarray(objects.boxes, np.float64)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
+def _draw_mask(canvas: np.ndarray, one: Objects, ink: Colour, thickness: int, tinted: bool) -> bool:
+    """Whether the object's mask has a pixel to draw."""
+    size, box = canvas.shape[1::-1], np.asarray(one.boxes)[0]
+    left, top, right, bottom = np.append(np.floor(box[:2]), np.ceil(box[2:])).clip(0, 2 * size).astype(int).tolist()
+    if right <= left or bottom <= top:
+        return False
+    part = canvas[top:bottom, left:right]
+    mask = Masks(one.patches, one.boxes - np.array([[left, top] * 2]), part.shape[:2])[0]
+    if tinted:
+        part[mask] = np.round((1 - _TINT) * part[mask] + _TINT * np.array([ink]))
+    bitmap = np.ascontiguousarray(mask, np.uint8)
+    contours, _ = cv2.findContours(bitmap, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))
+    cv2.polylines(canvas, contours, True, ink, thickness)
+    return bool(contours)
 
 
 def _clipped_edges(corners: np.ndarray, low: float, high: np.ndarray) -> np.ndarray:

@@ -7,12 +7,15 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from jaxdet.data.files import find_files
-from jaxdet.data.images import IMAGE_SUFFIXES
+from jaxdet.data.images import IMAGE_SUFFIXES, read_image
 from jaxdet.errors import JaxdetError, require
 from jaxdet.infer.containers import VIDEO_SUFFIXES
 from jaxdet.infer.frames import Video
 from jaxdet.infer.model import Model
+from jaxdet.infer.partners import find_partners
 from jaxdet.infer.pictures import predict_images
 from jaxdet.infer.video import Row, predict_video
 
@@ -26,23 +29,37 @@ class Outcome:
 
 
 def predict_files(
-    model: Model, source: Path, out: Path, min_score: float | None = None, pictures: bool = True
+    model: Model,
+    source: Path,
+    out: Path,
+    min_score: float | None = None,
+    pictures: bool = True,
+    infrared: Path | None = None,
 ) -> Outcome:
-    """Detect in an image, a video, or all of both below a folder. A bad file does not cost the others their results."""
+    """Detect in an image, a video, or all of both below a folder. A bad file does not cost the others their results.
+
+    For a model of pairs, `infrared` is the partner or the folder of partners, unless `find_partners` can tell.
+    """
+    require(infrared is None or model.paired, "this model takes no --infrared; give infrared images as the source")
     require(source.exists(), f"{source}: no such file or folder")
     require(min_score is None or 0 <= min_score <= 1, f"--min-score must be from 0 to 1, not {min_score}")
     results, tracks, drawn = out / "detections.jsonl", out / "tracks.json", out / "pictures"
     root, images, videos = _find_sources(source, drawn)
+    outcome = Outcome()
+    read: Callable[[Path], np.ndarray] = read_image
+    if model.paired:
+        outcome.errors += [JaxdetError(f"{path}: this model takes pairs of images, not video") for path in videos]
+        partners = find_partners(source, images, infrared)
+        images, videos, read = list(partners.files), [], partners.read
     # An interrupted prediction may be done again.
     for path in [results] if _partial(results).exists() else [results, drawn, *([tracks] if videos else [])]:
         require(not path.exists(), f"{path}: exists already; choose another --out")
     copies = {path: drawn / _drawn_name(path.relative_to(root)) for path in videos if pictures}
     for path, count in Counter(copies.values()).items():
         require(count == 1, f"{path}: two videos would be drawn there; rename one")
-    outcome = Outcome()
 
     def lines() -> Generator[Row, None, None]:
-        yield from predict_images(model, root, images, drawn if pictures else None, min_score, outcome.errors)
+        yield from predict_images(model, root, images, read, drawn if pictures else None, min_score, outcome.errors)
         if videos:
             with _json_list(_partial(tracks)) as report_track:
                 for path in videos:

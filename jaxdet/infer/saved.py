@@ -29,11 +29,16 @@ def save(model: Model, folder: Path) -> None:
     weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
     detector = model.detector.to_json()
     scaling = {"scaling": "tiles", **dataclasses.asdict(model.tiling)} if model.tiling else {"scaling": "letterbox"}
+    names = (
+        {"names": ["images", "infrared"], "infrared_bits": model.infrared_bits}
+        if model.paired
+        else {"names": ["images"]}
+    )
     description = {
         "format": FORMAT,
         "class_names": model.class_names,
         "min_score": model.min_score,
-        "input": {"names": ["images"], **scaling, "canvas": model.canvas, "bits": model.bits},
+        "input": {**names, **scaling, "canvas": model.canvas, "bits": model.bits},
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "config": model.config,
         "detector_sha256": _digest(detector),
@@ -77,6 +82,7 @@ def load(folder: str | Path) -> Model:
             bits=description["input"]["bits"],
             config=description["config"],
             tiling=_tiling(description["input"]),
+            infrared_bits=description["input"].get("infrared_bits", 8),
         )
     except OSError as error:
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error

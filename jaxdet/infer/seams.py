@@ -5,14 +5,15 @@ linear in the tiles, and Python and the SavedModel share all but the loop:
 
 1. `place` drops the fragments of which a neighbour sees more.
 2. `link` pairs what is left with the neighbours' views of the same objects.
-3. `spread`, repeated, tells all the views of an object which of them is best, and how far they reach together.
+3. `spread`, repeated, tells all the views of an object which of them is best, how far they reach together, and
+   what their masks cover.
 4. `finish` keeps the best.
 
 A weak view can complete a strong one, so tiles are searched at a least score of 0, and only `finish` takes a threshold.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,7 @@ from jax import Array
 from jaxdet import geometry
 from jaxdet.geometry import Objects
 from jaxdet.geometry.arrays import cross, ratio
+from jaxdet.infer.patches import reframe
 from jaxdet.infer.tiles import MIDDLE, STEPS, Tile
 
 Window = TypeVar("Window")
@@ -34,7 +36,7 @@ _SAME_IOU = 0.45
 _COVERED, _CONTINUED = 0.5, 0.1  # how much of a fragment a whole view shares, and how much another fragment does
 _DOUBT = 5  # a whole view outranks a fragment, and any view extends one, unless it scores this many times lower
 _QUAD_DIRECTIONS, _BOX_DIRECTIONS = 16, 4
-_LEAST_GROWTH = 0.01  # pixels; more than rounding
+_LEAST_GROWTH = 0.01  # pixels, or of a patch's cell; more than rounding
 
 
 class Views(NamedTuple):
@@ -45,6 +47,7 @@ class Views(NamedTuple):
     classes: Array
     valid: Array
     cut: Array  # [N, 4]: whether it reaches an edge with a tile beyond it, in the order of a box's sides
+    patches: Any  # [N, S, S] over the boxes, or (), which unlike None is empty to TensorFlow too
 
 
 class Groups(NamedTuple):
@@ -54,6 +57,7 @@ class Groups(NamedTuple):
     rank: Array  # of the best view
     best: Array  # the number of that view in the image
     reach: Array  # [N, directions, 2]: the farthest corner of any view in each direction
+    patches: Any  # the union of the views' masks, over the box around `reach`; or ()
 
 
 def place(found: Objects, tile: Tile, overlap: int) -> Views:
@@ -69,7 +73,7 @@ def place(found: Objects, tile: Tile, overlap: int) -> Views:
     early = has_side[:, :2] & (boxes[:, 2:] <= tile.due[None, ::-1])
     valid = found.valid & ~(cut & seen_beyond).any(1) & ~early.any(1)
     shapes = boxes if found.quads is None else found.quads + origin[None, None]
-    return Views(shapes, found.scores, found.classes, valid, cut)
+    return Views(shapes, found.scores, found.classes, valid, cut, () if found.patches is None else found.patches)
 
 
 def link(window: Views, tile: Tile) -> Groups:
@@ -100,6 +104,7 @@ def link(window: Views, tile: Tile) -> Groups:
         rank=jnp.where(is_cut, own.scores / _DOUBT, own.scores),
         best=tile.window[MIDDLE] * len(rows) + rows,
         reach=corners[rows[:, None], (corners[:, :, None] * directions[None, None]).sum(-1).argmax(1)],
+        patches=own.patches,
     )
 
 
@@ -111,8 +116,14 @@ def spread(window: Groups) -> tuple[Groups, Array]:
     growth = ((reach - own.reach[:, None]) * _directions(reach.shape[2])[None, None]).sum(-1)
     grows = growth.max(1) > _LEAST_GROWTH
     farthest = jnp.take_along_axis(reach, growth.argmax(1)[:, None, :, None], 1)[:, 0]
-    groups = Groups(own.sources, rank.max(1), best, jnp.where(grows[..., None], farthest, own.reach))
-    return groups, grows.any() | (best != own.best).any()
+    groups = Groups(own.sources, rank.max(1), best, jnp.where(grows[..., None], farthest, own.reach), ())
+    changed = grows.any() | (best != own.best).any()
+    if isinstance(own.patches, tuple):
+        return groups, changed
+    heard = window.patches.reshape(-1, *own.patches.shape[1:])[own.sources]
+    boxes = jnp.broadcast_arrays(geometry.quad_to_box(reach), geometry.quad_to_box(groups.reach)[:, None])
+    patches = reframe(heard, *boxes).max(1)
+    return groups._replace(patches=patches), changed | (patches > own.patches + _LEAST_GROWTH).any()
 
 
 def finish(views: Views, groups: Groups, tile: Tile, min_score: Array) -> Objects:
@@ -122,7 +133,9 @@ def finish(views: Views, groups: Groups, tile: Tile, min_score: Array) -> Object
     joined = views.cut.any(1) & (groups.sources != groups.sources[:, MIDDLE, None]).any(1)
     if views.shapes.ndim == 2:
         boxes = jnp.where(joined[:, None], geometry.quad_to_box(groups.reach), views.shapes)
-        return Objects(boxes, views.scores, views.classes, valid)
+        masked = not isinstance(views.patches, tuple)
+        patches = jnp.where(joined[:, None, None], groups.patches, views.patches) if masked else None
+        return Objects(boxes, views.scores, views.classes, valid, patches=patches)
     spanning = geometry.align_corners(_largest_quad(groups.reach), views.shapes)
     quads = jnp.where(joined[:, None, None], spanning, views.shapes)
     return Objects(geometry.quad_to_box(quads), views.scores, views.classes, valid, quads)

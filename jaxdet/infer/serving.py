@@ -18,6 +18,8 @@ from jaxdet.geometry import Objects
 from jaxdet.infer import seams
 from jaxdet.infer import serving_pixels as pixels
 from jaxdet.infer.model import Model
+from jaxdet.infer.patches import reframe
+from jaxdet.infer.serving_masks import paste
 from jaxdet.infer.tiles import MIDDLE, Grid, Tile, Tiling
 
 PLATFORMS = "cpu", "cuda", "tpu"
@@ -26,14 +28,41 @@ Detect = Callable[[tf.Tensor, tf.Tensor], dict[str, tf.Tensor]]
 
 
 def serving_module(model: Model) -> tf.Module:
-    """Its functions are `serve(images)`, at the model's least score, and `detect(images, min_score)`."""
-    detect = _by_tiles(model, model.tiling) if model.tiling else _whole(model)
-    images = tf.TensorSpec([None, None, None, 3], f"uint{model.bits}", "images")
+    """Its functions are `serve(images)`, at the model's least score, and `detect(images, min_score)`.
+
+    A model of pairs takes `infrared` after `images`. One of masks also has `serve_patches` and `detect_patches`.
+    """
+    search = _by_tiles(model, model.tiling) if model.tiling else _whole(model)
+    inputs = [tf.TensorSpec([None, None, None, 3], f"uint{model.bits}", "images")]
+    inputs += [tf.TensorSpec([None] * 4, f"uint{model.infrared_bits}", "infrared")] * model.paired
+
+    def functions(detect: Callable[..., dict[str, tf.Tensor]]) -> tuple[Any, Any]:
+        """With named parameters, so that a loaded model can be called by keyword."""
+        at_any: Any = (
+            (lambda images, infrared, min_score: detect(min_score, images, infrared))
+            if model.paired
+            else (lambda images, min_score: detect(min_score, images))
+        )
+        at_any = tf.function(at_any, [*inputs, tf.TensorSpec([], tf.float32, "min_score")], autograph=False)
+
+        def at_own(*sources: tf.Tensor) -> dict[str, tf.Tensor]:
+            return at_any(*sources, tf.constant(model.min_score, tf.float32))
+
+        serve: Any = (
+            (lambda images, infrared: at_own(images, infrared)) if model.paired else lambda images: at_own(images)
+        )
+        return at_any, tf.function(serve, inputs, autograph=False)
+
+    def with_masks(min_score: tf.Tensor, *sources: tf.Tensor) -> dict[str, tf.Tensor]:
+        found = dict(module.detect_patches(*sources, min_score))
+        masks = paste(found.pop("patches"), found["boxes"], tf.shape(sources[0])[1:3])
+        return found | {"masks": masks}
+
     module = tf.Module()
-    module.detect = tf.function(detect, [images, tf.TensorSpec([], tf.float32, "min_score")], autograph=False)
-    module.serve = tf.function(
-        lambda images: module.detect(images, tf.constant(model.min_score, tf.float32)), [images], autograph=False
-    )
+    module.detect, module.serve = functions(lambda min_score, *sources: search(pixels.as_input(*sources), min_score))
+    if "patches" in module.detect.get_concrete_function().structured_outputs:
+        module.detect_patches, module.serve_patches = module.detect, module.serve
+        module.detect, module.serve = functions(with_masks)
     return module
 
 
@@ -50,8 +79,9 @@ def _whole(model: Model) -> Detect:
     def detect(images: tf.Tensor, min_score: tf.Tensor) -> dict[str, tf.Tensor]:
         size = tf.shape(images)[1:3]
         fitted = pixels.fitted_size(size, model.canvas)
-        images = pixels.shrink(pixels.to_8_bit(images), size, fitted)
-        return search(pixels.pad(images, model.canvas), fitted, size, min_score)
+        images = pixels.shrink(images, size, fitted)
+        found = search(pixels.pad(images, model.canvas, model.channels), fitted, size, min_score)
+        return _trimmed(found) if "patches" in found else found
 
     return detect
 
@@ -76,14 +106,14 @@ def _by_tiles(model: Model, tiling: Tiling) -> Detect:
         """The rows of all the tiles of a batch of one, best first and then zeros, and how many are detections."""
         size = tf.shape(image)[1:3]
         zoomed = pixels.zoomed_size(size, tiling.zoom)
-        image = pixels.shrink_large(pixels.to_8_bit(image), size, zoomed)
+        image = pixels.shrink_large(image, size, zoomed)
         each = functools.partial(_each, count(zoomed))
         tiles = each(lambda index: locate(zoomed, index))
 
         def cut(index: tf.Tensor) -> tf.Tensor:
             start, end = tiles.starts[index, MIDDLE], tiles.ends[index, MIDDLE]
             part = image[:, start[0] : end[0], start[1] : end[1]]
-            return tf.ensure_shape(pixels.pad(part, model.canvas), [1, *model.canvas, 3])
+            return tf.ensure_shape(pixels.pad(part, model.canvas, model.channels), [1, *model.canvas, model.channels])
 
         def spread_all(groups: seams.Groups, _: tf.Tensor) -> tuple[seams.Groups, tf.Tensor]:
             groups, changed = each(lambda index: spread(_take(groups, tiles.window[index])))
@@ -106,17 +136,25 @@ def _by_tiles(model: Model, tiling: Tiling) -> Detect:
 
     def detect(images: tf.Tensor, min_score: tf.Tensor) -> dict[str, tf.Tensor]:
         found, counts = _each(tf.shape(images)[0], lambda index: one_image(images[index : index + 1], min_score))
-        return {name: x[:, : tf.reduce_max(counts)] for name, x in found.items()} | {"count": counts}
+        return _trimmed(found | {"count": counts})
 
     return detect
+
+
+def _trimmed(found: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """With as many rows as the batch's greatest count."""
+    return {name: x if name == "count" else x[:, : tf.reduce_max(found["count"])] for name, x in found.items()}
 
 
 def _outputs(found: Objects, old: Array, size: Array) -> dict[str, Array]:
     """`data.letterbox.resize_objects`, by name."""
     zoom, limit = (size / old)[::-1], size[::-1].astype(jnp.float32)
     leading = (1,) * found.scores.ndim
-    boxes = jnp.clip(found.boxes * jnp.tile(zoom, (*leading, 2)), 0, jnp.tile(limit, (*leading, 2)))
+    zoomed = found.boxes * jnp.tile(zoom, (*leading, 2))
+    boxes = jnp.clip(zoomed, 0, jnp.tile(limit, (*leading, 2)))
     outputs = {"boxes": boxes, "scores": found.scores, "classes": found.classes}
+    if found.patches is not None:
+        outputs["patches"] = reframe(found.patches, zoomed, boxes)
     return outputs if found.quads is None else outputs | {"quads": found.quads * zoom.reshape(*leading, 1, 2)}
 
 

@@ -7,6 +7,7 @@ from jax import Array
 from jaxdet.data.letterbox import Size
 
 _STRIP = 256  # rows that are held as floats at once
+_LUMA = 9798, 19235, 3735  # OpenCV's weights of red, green and blue, of 2**15
 
 
 def grow(padded: Array, size: Array, fitted: Array) -> Array:
@@ -26,10 +27,11 @@ def grow(padded: Array, size: Array, fitted: Array) -> Array:
 
 def fill_with_mean(padded: Array, fitted: Array) -> Array:
     """Paint all beyond the top left `fitted` pixels of each image in their mean colour."""
-    height, width = padded.shape[1:3]
-    rows = padded.reshape(-1, height, width * 3)  # XLA is slow along an axis of three
-    inside = (jnp.arange(height) < fitted[0])[None, :, None] & (jnp.arange(width * 3) < fitted[1] * 3)[None, None]
-    total = jnp.where(inside, rows, 0).sum(1, dtype=jnp.uint32).reshape(-1, width, 3).sum(1)
+    height, width, channels = padded.shape[1:]
+    rows = padded.reshape(-1, height, width * channels)  # XLA is slow along an axis of three
+    columns = jnp.arange(width * channels) < fitted[1] * channels
+    inside = (jnp.arange(height) < fitted[0])[None, :, None] & columns[None, None]
+    total = jnp.where(inside, rows, 0).sum(1, dtype=jnp.uint32).reshape(-1, width, channels).sum(1)
     mean = jnp.tile(jnp.round(total / fitted.prod()).astype(jnp.uint8), (1, width))
     return jnp.where(inside, rows, mean[:, None]).reshape(padded.shape)
 
@@ -44,10 +46,10 @@ def zoomed_size(size: tf.Tensor, zoom: tf.Tensor | float) -> tf.Tensor:
     return tf.maximum(1, tf.cast(tf.round(tf.cast(size, tf.float64) * zoom), tf.int32))
 
 
-def pad(images: tf.Tensor, canvas: Size) -> tf.Tensor:
+def pad(images: tf.Tensor, canvas: Size, channels: int) -> tf.Tensor:
     """Zeros below and beside images that are no larger than the canvas."""
     below, beside = tf.unstack(canvas - tf.shape(images)[1:3])
-    return tf.ensure_shape(tf.pad(images, [[0, 0], [0, below], [0, beside], [0, 0]]), [None, *canvas, 3])
+    return tf.ensure_shape(tf.pad(images, [[0, 0], [0, below], [0, beside], [0, 0]]), [None, *canvas, channels])
 
 
 def shrink(images: tf.Tensor, size: tf.Tensor, fitted: tf.Tensor) -> tf.Tensor:
@@ -68,10 +70,25 @@ def shrink_large(images: tf.Tensor, size: tf.Tensor, zoomed: tf.Tensor) -> tf.Te
         def channel(index: tf.Tensor) -> tf.Tensor:
             return shrink(images[..., index : index + 1], size, zoomed)[..., 0]
 
-        channels = tf.map_fn(channel, tf.range(3), fn_output_signature=tf.uint8, parallel_iterations=1)
+        channels = tf.map_fn(
+            channel, tf.range(tf.shape(images)[3]), fn_output_signature=tf.uint8, parallel_iterations=1
+        )
         return tf.transpose(channels, [1, 2, 3, 0])
 
     return tf.cond(tf.reduce_any(size > zoomed), by_channels, lambda: images)
+
+
+def as_input(images: tf.Tensor, infrared: tf.Tensor | None = None) -> tf.Tensor:
+    """8-bit RGB or, with infrared images of one or three channels, `data.pairs.stack`."""
+    if infrared is None:
+        return to_8_bit(images)
+    shape, other = tf.shape(images), tf.shape(infrared)
+    fits = tf.reduce_all(shape[:3] == other[:3]) & ((other[3] == 1) | (other[3] == 3))
+    message = "`infrared` must have the batch, height and width of `images`, and 1 or 3 channels"
+    with tf.control_dependencies([tf.Assert(fits, [message, shape, other])]):
+        colours = to_8_bit(tf.ensure_shape(tf.broadcast_to(infrared, shape), [None, None, None, 3]))
+    luma = sum(tf.cast(colours[..., index : index + 1], tf.int32) * weight for index, weight in enumerate(_LUMA))
+    return tf.concat([to_8_bit(images), tf.cast((luma + 2**14) // 2**15, tf.uint8)], 3)
 
 
 def to_8_bit(images: tf.Tensor) -> tf.Tensor:

@@ -24,7 +24,7 @@ def detect_by_tiles(
     detect: Callable[[Iterable[np.ndarray]], Iterator[Objects]],
     min_score: np.float32,
 ) -> Objects:
-    """An RGB image's detections, best first. `detect` gives each canvas's padded ones, at a least score of 0."""
+    """An image's detections, best first. `detect` gives each canvas's padded ones, at a least score of 0."""
     height, width = zoomed = tiling.zoomed(image.shape[:2])
     pixels = to_8_bit(image)
     if zoomed != image.shape[:2]:
@@ -48,7 +48,7 @@ def _merge(found: Iterable[Objects], tiles: Sequence[Tile], overlap: int, min_sc
     windows, unsettled = np.stack([tile.window for tile in tiles]), np.arange(len(tiles))
     for _ in range(seams.MOST_SPREADS):
         spread, changed = _stack(_spread(_take(groups, window)) for window in windows[unsettled])
-        for field, values in zip(groups, spread, strict=True):
+        for field, values in zip(jax.tree.leaves(groups), jax.tree.leaves(spread), strict=True):
             field[unsettled] = values
         unsettled = np.unique(windows[unsettled[changed]])
         if not len(unsettled):

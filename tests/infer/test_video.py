@@ -24,7 +24,7 @@ FIXTURE = Path(__file__).parents[1] / "fixtures" / "format-1"
 class ColourModel:
     """Finds what is red as an aircraft, and what is green too as its tail."""
 
-    class_names, min_score = ("aircraft", "Alpha", "Bravo"), 0.5
+    class_names, min_score, paired, channels = ("aircraft", "Alpha", "Bravo"), 0.5, False, 3
     detector = SimpleNamespace(part_of=((1, 0), (2, 0)))
 
     def __init__(self, interrupt_at=None):
