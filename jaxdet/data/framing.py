@@ -1,19 +1,22 @@
 """At what scale, and how much at a time, a network sees the training images."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from jaxdet.data.letterbox import SIDE_MULTIPLE, Size, fit, fitted_size, resize_objects, zoomed_size
+from jaxdet.data.masks import label_patches
 from jaxdet.data.records import Record
 from jaxdet.geometry import Objects
 
 _MIN_SIDE, _MIN_SHORT_SIDE = 320, 192
 _TINY, _LOST = 6, 10  # pixels: too few to learn an object by, and so few that shrinking to them is not worth it
 _LEAST_GAIN = 1.5  # in scale, for which tiles are worth their time
+_CHUNK = 256  # records whose labels are measured in one array: NumPy's cost per call is spread, and memory is bounded
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,28 @@ class Framing:
         """Of the resized image."""
         return fitted_size(record.size, self._bounds(record))
 
+    def sizes(self, records: Sequence[Record]) -> np.ndarray:
+        """[records, 2], of the resized images."""
+        alike = {record.size: record for record in records}
+        resized = {size: self.size(record) for size, record in alike.items()}
+        return np.array([resized[record.size] for record in records])
+
     def image(self, record: Record) -> np.ndarray:
         return fit(record.read(), self._bounds(record))
 
-    def labels(self, record: Record) -> Objects:
-        return resize_objects(record.labels, record.size, self.size(record))
+    def labels(self, record: Record, masks: bool = False) -> Objects:
+        labels = dataclasses.replace(record.labels, patches=label_patches(record)) if masks else record.labels
+        return resize_objects(labels, record.size, self.size(record))
 
     def crowd(self, records: Sequence[Record], window: Size) -> int:
         """No window of this size holds the centres of more labels."""
-        return max((_most_in_window(self.labels(record).boxes, window) for record in records), default=0)
+        return max(
+            (_most_in_window(labels.boxes, owners, window) for labels, owners in self._joined(records)), default=0
+        )
 
     def large_object(self, records: Sequence[Record], share: float = 0.99) -> float:
         """The longer side that this share of the objects do not exceed."""
-        boxes = np.concatenate([self.labels(record).boxes for record in records])
+        boxes = np.concatenate([labels.boxes for labels, _ in self._joined(records)])
         return float(np.quantile((boxes[:, 2:] - boxes[:, :2]).max(1), share))
 
     def small_object(self, records: Sequence[Record]) -> float:
@@ -65,7 +77,13 @@ class Framing:
         return self.canvas if self.zoom is None else zoomed_size(record.size, self.zoom)
 
     def _apparent_sizes(self, records: Sequence[Record]) -> np.ndarray:
-        return np.concatenate([apparent_sizes(self.labels(record)) for record in records])
+        return np.concatenate([apparent_sizes(labels) for labels, _ in self._joined(records)])
+
+    def _joined(self, records: Sequence[Record]) -> Iterator[tuple[Objects, np.ndarray]]:
+        """The resized labels of a chunk of records at a time, and each label's record in its chunk."""
+        for chunk, labels, owners in _chunks(records):
+            old, new = np.array([record.size for record in chunk])[owners], self.sizes(chunk)[owners]
+            yield resize_objects(labels, old, new), owners
 
 
 def apparent_sizes(labels: Objects) -> np.ndarray:
@@ -85,7 +103,10 @@ def choose_canvas(records: Sequence[Record], object_side: float, max_side: int) 
     """
     sizes = np.array([record.size for record in records])
     shape = np.median(sizes / sizes.max(1, keepdims=True), 0)
-    shares = [apparent_sizes(record.labels) / max(record.size) for record in records]
+    shares = [
+        apparent_sizes(labels) / np.array([max(record.size) for record in chunk], np.float32)[owners]
+        for chunk, labels, owners in _chunks(records)
+    ]
     needed = object_side / max(np.quantile(np.concatenate(shares), 0.1), 1e-6)
     long_side = _round_up(min(max(needed, _MIN_SIDE), np.median(sizes.max(1)), max_side))
     least = np.clip(9 / 16 * long_side, 2 * SIDE_MULTIPLE, _MIN_SHORT_SIDE)
@@ -117,9 +138,18 @@ def _round_up(side: float) -> int:
     return int(np.ceil(side / SIDE_MULTIPLE - 1e-6)) * SIDE_MULTIPLE
 
 
-def _most_in_window(boxes: np.ndarray, window: Size) -> int:
-    """Any window lies within five by five cells of a quarter of its size."""
-    cells = (2 * (boxes[:, :2] + boxes[:, 2:]) // window[::-1]).astype(int)
-    counts = np.zeros(cells.max(0, initial=4) + 1, int)
-    np.add.at(counts, tuple(cells.T), 1)
-    return int(np.lib.stride_tricks.sliding_window_view(counts, (5, 5)).sum((2, 3)).max())
+def _chunks(records: Sequence[Record]) -> Iterator[tuple[list[Record], Objects, np.ndarray]]:
+    """Some records at a time, their labels as if of one image, and each label's record among them."""
+    remaining = iter(records)
+    while chunk := list(itertools.islice(remaining, _CHUNK)):
+        names = ("boxes", "scores", "classes", "valid", "quads")
+        labels = Objects(*(np.concatenate([getattr(record.labels, name) for record in chunk]) for name in names))
+        yield chunk, labels, np.arange(len(chunk)).repeat([len(record.labels.valid) for record in chunk])
+
+
+def _most_in_window(boxes: np.ndarray, owners: np.ndarray, window: Size) -> int:
+    """Any window lies within five by five cells of a quarter of its size, so a label counts in 25 such blocks."""
+    x, y = (2 * (boxes[:, :2] + boxes[:, 2:]) // window[::-1]).astype(np.int64).T
+    columns, rows, steps = x.max(initial=0) + 5, y.max(initial=0) + 5, np.arange(5)
+    blocks = ((owners * rows + y) * columns + x)[:, None, None] + columns * steps[:, None] + steps
+    return int(np.unique(blocks, return_counts=True)[1].max(initial=0))

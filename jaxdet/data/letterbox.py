@@ -12,6 +12,7 @@ from jaxdet.geometry import Objects
 Size = tuple[int, int]  # height, width
 
 SIDE_MULTIPLE = 32
+_BOX_AXES = np.array([1, 0, 1, 0])  # of a size, for each number of a box
 
 
 def fitted_size(size: Size, canvas: Size) -> Size:
@@ -39,11 +40,14 @@ def letterbox(image: np.ndarray, canvas: Size) -> np.ndarray:
     return cv2.copyMakeBorder(image, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=cv2.mean(image))
 
 
-def resize_objects(objects: Objects, old: Size, new: Size) -> Objects:
-    """The objects of an image after it is resized. Boxes end at the image's edge; corners may lie beyond it."""
-    zoom = np.array([new[1] / old[1], new[0] / old[0]], np.float32)
-    zoomed = objects.boxes * np.tile(zoom, 2)
-    boxes = np.clip(zoomed, 0, np.array(2 * [new[1], new[0]], np.float32))
-    quads = None if objects.quads is None else objects.quads * zoom
+def resize_objects(objects: Objects, old: Size | np.ndarray, new: Size | np.ndarray) -> Objects:
+    """The objects of an image after it is resized. Boxes end at the image's edge; corners may lie beyond it.
+
+    Objects of several images have a size each, [N, 2].
+    """
+    zoom = np.divide(new, old).take(_BOX_AXES, -1).astype(np.float32)
+    zoomed = objects.boxes * zoom
+    boxes = zoomed.clip(0, np.array(new, np.float32).take(_BOX_AXES, -1))
+    quads = None if objects.quads is None else objects.quads * zoom[..., None, :2]
     patches = None if objects.patches is None else reframe(objects.patches, zoomed, boxes)
     return dataclasses.replace(objects, boxes=boxes, quads=quads, patches=patches)

@@ -22,20 +22,28 @@ _MOST_TURNS = 16  # samples for which a large image is decoded once
 class Samples:
     """Sample i depends on the seed and i alone, so threads, devices and restarts cannot change the stream.
 
-    `boxes` says that the labels are boxes, whose corners are not points of their objects.
+    `boxes` says that the labels are boxes, whose corners are not points of their objects. With `masks` they
+    have patches, and each box is tight on what the sample shows of its mask.
     """
 
     def __init__(
-        self, records: Sequence[Record], framing: Framing, augment: AugmentConfig, seed: int, boxes: bool = False
+        self,
+        records: Sequence[Record],
+        framing: Framing,
+        augment: AugmentConfig,
+        seed: int,
+        boxes: bool = False,
+        masks: bool = False,
     ) -> None:
         self.records, self.framing, self.augment, self.seed, self.boxes = records, framing, augment, seed, boxes
+        self.masks = masks
         most = max(1, framing.crowd(records, framing.sample_size))
         # Every tile has room for its labels, unless they are so many that a tile shows only a part of them.
         self.capacity = min(most * max(augment.mosaic, 1) ** 2, max(2 * most, 32))
-        areas = np.array([math.prod(framing.size(record)) for record in records])
+        areas = framing.sizes(records).prod(1)
         self._turns = int(np.clip(areas.mean() / math.prod(framing.canvas), 1, _MOST_TURNS))
         self._recent = int(np.clip(_CACHE_BYTES / 2 / (3 * areas.mean()), 2, _RECENT))
-        cache: cachetools.LRUCache = cachetools.LRUCache(max(_CACHE_BYTES, 9 * areas.max()), lambda x: x[0].nbytes)
+        cache: cachetools.LRUCache = cachetools.LRUCache(max(_CACHE_BYTES, 9 * areas.max()), _bytes)
         self._resized = cachetools.cached(cache, condition=threading.Condition())(self._read)
         self._order = functools.lru_cache(2)(self._shuffle)
 
@@ -55,7 +63,12 @@ class Samples:
         return jax.tree.map(lambda *rows: np.stack(rows).reshape(*indices.shape, *rows[0].shape), *samples)
 
     def _read(self, index: int) -> Sample:
-        return self.framing.image(self.records[index]), self.framing.labels(self.records[index])
+        record = self.records[index]
+        return self.framing.image(record), self.framing.labels(record, self.masks)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.records))
+
+
+def _bytes(sample: Sample) -> int:
+    return sum(array.nbytes for array in jax.tree.leaves(sample))

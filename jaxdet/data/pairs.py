@@ -12,7 +12,7 @@ from jaxdet.errors import JaxdetError, require
 
 
 def stack(visible: np.ndarray, infrared: np.ndarray, name: str) -> np.ndarray:
-    """[height, width, 4]. Each is brought to 8 bits by its own range, and an infrared image in colour gives its luma."""
+    """[height, width, 4]. Each is brought to 8 bits by its own range. An infrared image in colour gives its luma."""
     visible, infrared = as_rgb(visible), as_rgb(infrared)
     require(
         visible.shape == infrared.shape,

@@ -10,7 +10,8 @@ from numpy.random import Generator
 
 from jaxdet.data.augment.config import AugmentConfig
 from jaxdet.data.augment.distance import MAX_DISTANCE, farther
-from jaxdet.data.augment.light import degrade, relight
+from jaxdet.data.augment.light import expose
+from jaxdet.data.augment.patches import warp_masked_labels
 from jaxdet.data.augment.warp import clutter_view, random_view, warp_image, warp_labels
 from jaxdet.data.letterbox import Size
 from jaxdet.geometry import Objects
@@ -35,7 +36,7 @@ def compose(
     rows, columns = (_cuts(side, extent, wanted, rng) for side, extent in zip(canvas, largest[::-1], strict=True))
     tiles = itertools.product(itertools.pairwise(rows), itertools.pairwise(columns))
 
-    result = np.full((*canvas, 3), 128, np.uint8)
+    result = np.full((*canvas, image.shape[2]), 128, np.uint8)
     shown: list[Objects] = []
     for (top, bottom), (left, right) in tiles:
         if shown:
@@ -44,12 +45,15 @@ def compose(
         matrix = clutter_view(labels, size, view, rng) if shown and rng.random() < config.clutter else None
         if matrix is None:
             matrix = random_view(labels, size, view, config, rng)
-        seen = warp_labels(labels, matrix, size, view, boxes_only)
+        if labels.patches is None:
+            seen = warp_labels(labels, matrix, size, view, boxes_only)
+        else:
+            seen = warp_masked_labels(labels, matrix, view, boxes_only)
         if sum(len(part.valid) for part in [*shown, seen]) <= capacity:
-            result[top:bottom, left:right] = degrade(relight(warp_image(image, matrix, view), config, rng), config, rng)
+            result[top:bottom, left:right] = expose(warp_image(image, matrix, view), config, rng)
             origin = np.array([left, top], np.float32)
             shown.append(dataclasses.replace(seen, boxes=seen.boxes + np.tile(origin, 2), quads=seen.quads + origin))
-    joined = jax.tree.map(lambda *fields: np.concatenate(fields), Objects.from_quads([], []), *shown)
+    joined = jax.tree.map(lambda *fields: np.concatenate(fields), labels.take(slice(0)), *shown)
     return result, joined.take(rng.permutation(len(joined.valid))).padded(capacity)
 
 

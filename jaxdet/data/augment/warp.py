@@ -12,7 +12,7 @@ from jaxdet.geometry import Objects
 
 _MAX_CLOSE_UP = 5.0
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], np.float32)
-_LEAST_VISIBLE = 0.3  # a view has lost an object if it shows less of it than this, and is filled by it less too
+LEAST_VISIBLE = 0.3  # a view has lost an object if it shows less of it than this, and is filled by it less too
 
 
 def random_view(labels: Objects, size: Size, view: Size, config: AugmentConfig, rng: Generator) -> np.ndarray:
@@ -72,7 +72,7 @@ def warp_labels(labels: Objects, matrix: np.ndarray, size: Size, view: Size, box
     for i in np.flatnonzero(shown & ((boxes[:, :2] < 0) | (boxes[:, 2:] > window)).any(1)):
         before = cv2.contourArea(_clip(labels.quads[i], size)) * abs(np.linalg.det(matrix[:, :2]))
         part = _clip(quads[i], view)
-        shown[i] = cv2.contourArea(part) > _LEAST_VISIBLE * min(before, window.prod())
+        shown[i] = cv2.contourArea(part) > LEAST_VISIBLE * min(before, window.prod())
         boxes[i] = *part.min(0), *part.max(0)
     return Objects(boxes, labels.scores, labels.classes, shown, quads).unpadded()
 
