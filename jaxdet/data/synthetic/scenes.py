@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxdet.data.records import Dataset, Record
+from jaxdet.data.records import Dataset, Outline, Record
 from jaxdet.data.synthetic.drawing import rectangles
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
@@ -46,12 +46,21 @@ def simulate_scenes(
     class_names: tuple[str, ...],
     lay_out: Callable[[tuple[int, int], np.random.Generator], tuple[Scene, Objects]],
     render: Callable[[Scene], np.ndarray],
+    render_infrared: Callable[[Scene], np.ndarray] | None = None,
+    outline: Callable[[Scene], list[Outline]] | None = None,
 ) -> Dataset:
     """Lay out and label every scene now, from the seed, its split and its index alone; render it on demand."""
 
     def record(split: str, index: int) -> Record:
         scene, labels = lay_out(config.size, np.random.default_rng([SPLIT_SEEDS[split], index, config.seed]))
-        return Record(f"{split}-{index:04}.png", config.size, labels, functools.partial(render, scene))
+        return Record(
+            f"{split}-{index:04}.png",
+            config.size,
+            labels,
+            functools.partial(render, scene),
+            outlines=outline(scene) if outline else None,
+            read_infrared=functools.partial(render_infrared, scene) if render_infrared else None,
+        )
 
     counts = {"train": config.train_images, "val": config.val_images}
     splits = {split: [record(split, index) for index in range(count)] for split, count in counts.items()}
