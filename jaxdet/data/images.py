@@ -32,20 +32,30 @@ def image_size(path: str | Path) -> tuple[int, int]:
     """The height and width that `read_image` gives, from the file's header alone."""
     try:
         with Path(path).open("rb") as file:
-            return _read_header(file, path)[0]
+            return stream_size(file, path)
     except OSError as error:
         raise JaxdetError(f"{path}: {error.strerror}") from error
+
+
+def stream_size(file: IO[bytes], path: str | Path) -> tuple[int, int]:
+    """`image_size` of an open file, which `path` names in errors."""
+    return _read_header(file, path)[0]
 
 
 def read_image(path: str | Path) -> np.ndarray:
     """An image as [height, width, 3] RGB, uint8 or uint16, turned upright by its EXIF tag. Alpha is dropped."""
     try:
         with Path(path).open("rb") as file:
-            _, orientation = _read_header(file, path)
-            file.seek(0)
-            image = _decode(file.read())
+            return decode_image(file, path)
     except OSError as error:
         raise JaxdetError(f"{path}: {error.strerror}") from error
+
+
+def decode_image(file: IO[bytes], path: str | Path) -> np.ndarray:
+    """`read_image` of an open file, which `path` names in errors."""
+    _, orientation = _read_header(file, path)
+    file.seek(0)
+    image = _decode(file.read())
     if image is None:
         raise JaxdetError(f"{path}: the image is truncated or damaged")
     if image.dtype not in (np.uint8, np.uint16):

@@ -8,15 +8,26 @@ import os
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats import coco, dota, vedai, voc, yolo
+from jaxdet.data.formats import coco, cvat, dota, labelme, lard, ucas_aod, vedai, via, voc, yolo
 from jaxdet.data.formats.outlines import for_shape
-from jaxdet.data.formats.recognition import files_that_fit
+from jaxdet.data.formats.recognition import samples
 from jaxdet.data.records import Dataset
 from jaxdet.errors import JaxdetError, require
 
 __all__ = ["for_shape", "read_dataset", "same_folder"]
 
-_READERS = {"yolo": yolo, "voc": voc, "dota": dota, "coco": coco, "vedai": vedai}
+_READERS = {
+    "yolo": yolo,
+    "voc": voc,
+    "dota": dota,
+    "coco": coco,
+    "vedai": vedai,
+    "labelme": labelme,
+    "cvat": cvat,
+    "via": via,
+    "lard": lard,
+    "ucas-aod": ucas_aod,
+}
 
 
 def read_dataset(path: str | Path) -> Dataset:
@@ -53,11 +64,16 @@ def _without_format(path: str) -> tuple[str, str | None]:
 
 def _recognise(path: Path) -> str:
     """YOLO if nothing fits: its YAML file may point to another folder, and its reader says what is missing."""
-    files = find_files(path, {x for reader in _READERS.values() for x in reader.SUFFIXES}) if path.is_dir() else [path]
-    found = {name: files_that_fit(files, reader.SUFFIXES, reader.fits) for name, reader in _READERS.items()}
-    names = [name for name in found if found[name]]
+    suffixes = {suffix for reader in _READERS.values() for suffix in reader.SUFFIXES}
+    files = find_files(path, suffixes) if path.is_dir() else [path]
+    heads = {suffix: samples(files, suffix) for suffix in suffixes}
+    found = {
+        name: next((file for x in reader.SUFFIXES for file, head in heads[x] if reader.fits(file, head)), None)
+        for name, reader in _READERS.items()
+    }
+    names = {name: file for name, file in found.items() if file}
     if len(names) > 1:
-        evidence = " and ".join(f"{name} ({found[name][0].relative_to(path)})" for name in names)
+        evidence = " and ".join(f"{name} ({file.relative_to(path)})" for name, file in names.items())
         choices = " or ".join(f"{path}:{name}" for name in names)
         raise JaxdetError(f"{path}: has labels in more than one format, {evidence}; choose by giving {choices}")
-    return names[0] if names else "yolo"
+    return next(iter(names), "yolo")

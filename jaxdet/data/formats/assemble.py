@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxdet.data.formats import shapes
 from jaxdet.data.formats.folders import SPLITS
-from jaxdet.data.formats.labels import MAX_COORDINATE, MAX_REACH, Label, Sheet, place
+from jaxdet.data.formats.labels import MAX_COORDINATE, MAX_REACH, Label, Sheet, numbered, place
 from jaxdet.data.formats.partners import infrared_partners
 from jaxdet.data.images import read_image
 from jaxdet.data.records import Crowds, Dataset, Record
@@ -39,7 +39,7 @@ class _Numbered(Sequence[str]):
         return len(self.numbers)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.unit.format(self.numbers[index])
+        return numbered(self.unit, self.numbers[index])
 
 
 class _Table:

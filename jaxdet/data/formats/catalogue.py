@@ -1,6 +1,7 @@
 """Formats with one label file for many images, which it names, often by a path on another machine."""
 
 import dataclasses
+import itertools
 import os
 import re
 import unicodedata
@@ -27,14 +28,14 @@ _LABEL_FOLDER = re.compile(r"ann(o|ot|otation)?s?|labels?|jsons?", re.IGNORECASE
 def written_path(name: str) -> Path:
     """An image's name in a label file, as a path that cannot lead out of the data folder."""
     parts = [part for part in name.replace("\\", "/").split("/") if part.strip(". ") and not part.endswith(":")]
-    if not parts or "\0" in name or len(name) > 4096:
+    if not parts or "\0" in name or len(name) > 4096 or name.splitlines() != [name]:
         raise ValueError(f"{name[:40]!r} is not the name of an image")
     return Path("/".join(parts))
 
 
 def find_catalogues(path: Path, suffixes: Sequence[str], fits: Test) -> list[Path]:
     """The label files in and below a folder, or the one that is given."""
-    return each_that_fits(find_files(path, suffixes), suffixes, fits) if path.is_dir() else [path]
+    return each_that_fits(find_files(path, suffixes), fits) if path.is_dir() else [path]
 
 
 def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: ReadSheets, notes: list[str]) -> Dataset:
@@ -48,6 +49,7 @@ def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: R
     finder = _Finder(without_infrared(find_images(root), root), root)
     names: list[str] = []
     absent: list[Sheet] = []
+    namers: dict[Path, Path] = {}
     owners: dict[tuple[Path, str], Path] = {}
 
     def sheets() -> Iterator[Sheet]:
@@ -57,6 +59,8 @@ def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: R
                 where = image or file.parent / sheet.image
                 split = splits[file] or "".join(sheet.splits) or split_of(where, root) or "train"
                 if not image:
+                    if namers.setdefault(where, file) != file:  # each video's first frame has the same name
+                        where = file.with_suffix("") / sheet.image
                     absent.append(sheet._replace(image=where, splits=(split,), has_image=False))
                     continue
                 if (image, split) in owners:
@@ -71,7 +75,9 @@ def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: R
 
     dataset = assemble(format_name, root, sheets(), notes, names)
     require(dataset.class_names, f"{path}: found no {format_name} labels: no image has an object")
-    more = [_absence(sheet) for sheet in absent] if owners else []
+    more = [_absence(sheet) for sheet in absent if owners and sheet.labels]
+    if owners and (bare := [sheet for sheet in absent if not sheet.labels]):
+        more.append(f"{root}: {len(bare)} listed images without labels are not there, such as {bare[0].image.name}")
     used = {image for image, _ in owners}
     if path.is_dir() and (unused := [image for image in finder.pictures if image not in used]):
         more.append(f"{root}: left out {len(unused)} images that no label file lists, such as {unused[0]}")
@@ -127,4 +133,4 @@ def _last_parts(path: Path) -> tuple[str, str]:
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:
     """How many of their first parts are equal."""
-    return len(os.path.commonprefix([one, other]))
+    return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))

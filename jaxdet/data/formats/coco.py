@@ -66,6 +66,8 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
     except ValueError as error:
         raise JaxdetError(f"{file}: {error}") from None
     require(len(groups) == len(images), f"{file}: two images have the same id")
+    by_name: dict[str, list[int]] = {}  # an image that is listed under two ids has the labels of both
+    groups = {key: by_name.setdefault(str(_written(image)), []) for key, image in zip(groups, images, strict=True)}
     names += classes.values()
     ids |= {name: int(key) for key, name in classes.items() if key.isdecimal() and len(key) < 19}
     numbered = all(type(x) is _Annotation and type(x.id) is int and abs(x.id) < 2**63 for x in annotations)
@@ -78,7 +80,9 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
             where = place(file, unit, annotation.id if numbered else index)
             raise JaxdetError(f"{where}: no image has the id {_id(annotation.image)[:40]}")
         group.append(index)
-    for position, (image, group) in enumerate(zip(images, groups.values(), strict=True)):
+    for position, image in enumerate(images):
+        if (group := by_name.pop(str(_written(image)), None)) is None:
+            continue
         labels = [_label(annotations[i], annotations[i].id if numbered else i, classes) for i in group]
         for index in group:
             annotations[index] = None
@@ -89,14 +93,17 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
 
 
 def _sheet(image: dict[str, Any], file: Path, labels: list[Label], unit: str) -> Sheet:
-    written = image.get("file_name") or image.get("filename") or image.get("coco_url")
     size = stated_size(image.get("height"), image.get("width"))
     for mask in (label.outline for label in labels if isinstance(label.outline, dict)):
         size = size if all(size) else tuple(mask["size"])
         if tuple(mask["size"]) != size:
             raise ValueError(f"is {size[1]}×{size[0]}, but has a mask of {mask['size'][1]}×{mask['size'][0]}")
     video = None if image.get("video_id") is None else f"{file.stem}/{_id(image['video_id'])}"
-    return Sheet(written_path(json_values.text(written, "`file_name`")), size, file, labels, (), unit, video)
+    return Sheet(written_path(json_values.text(_written(image), "`file_name`")), size, file, labels, (), unit, video)
+
+
+def _written(image: dict[str, Any]) -> Any:
+    return image.get("file_name") or image.get("filename") or image.get("coco_url")
 
 
 def _classes(categories: list[Any]) -> dict[str, str]:
@@ -162,7 +169,7 @@ def _label(annotation: _Annotation, number: int, classes: dict[str, str]) -> Lab
         is_box = True
         quad = run_lengths.bounds(outline) if isinstance(outline, dict) else shapes.bounding_quad(np.vstack(outline))
     else:
-        return unusable(number, name, "a box" if box else "an annotation without a box or a mask")
+        return unusable(number, name, "a box of no width or height" if box else "neither a box nor a mask")
     if isinstance(outline, tuple) and len(outline) == 1 and len(outline[0]) in (4, 5):
         drawn = polygon_label(number, name, [(x, y) for x, y in outline[0].tolist()])
         if drawn.outline is None:  # converters write a box as its own polygon, which tells nothing more

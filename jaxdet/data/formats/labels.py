@@ -1,16 +1,18 @@
 """A label as a reader gives it, whatever its format."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxdet.data.formats import shapes
+from jaxdet.data.formats import run_lengths, shapes
 from jaxdet.data.records import Outline
 
 MAX_REACH = 10  # a corner may lie this many image widths or heights away
 MAX_COORDINATE = 1e7  # where the image's size is unknown
+_CLOSING_GAP = 2  # pixels
 UNNAMED = "object"  # the class of labels that have none
 
 
@@ -62,6 +64,20 @@ def polygon_label(line: int, category: int | str, points: Sequence[shapes.Point]
     return Label(line, category, shapes.enclosing_quad(corners), False, outline=(corners,))
 
 
+def line_label(line: int, category: str, points: Sequence[shapes.Point]) -> Label:
+    """A line that ends where it began outlines an object. An open one does not."""
+    if len(points) > 3 and math.dist(points[0], points[-1]) <= _CLOSING_GAP:
+        return polygon_label(line, category, points[:-1])
+    return unusable(line, category, "an open line")
+
+
+def mask_label(line: int, category: str, bitmap: np.ndarray, left: float, top: float, size: tuple[int, int]) -> Label:
+    """A painted mask, given with the top left corner of its bitmap in an image of this height and width."""
+    checked_corners([(left, top)])
+    mask = run_lengths.from_bitmap(bitmap, int(left), int(top), size)
+    return Label(line, category, run_lengths.bounds(mask), True, outline=mask)
+
+
 def ellipse_label(line: int, category: str, x: float, y: float, rx: float, ry: float, angle: float = 0) -> Label:
     """An ellipse, turned clockwise in radians, as the outline of its upright box."""
     checked_corners([(x, y), (rx, ry)])
@@ -74,7 +90,7 @@ def ellipse_label(line: int, category: str, x: float, y: float, rx: float, ry: f
 
 def unusable(line: int, category: int | str, what: str) -> Label:
     """A label that is counted and reported, but gives no region to learn."""
-    return Label(line, category, shapes.box_corners(0, 0, 0, 0), True, remark=f"skipped {what}, which has no area")
+    return Label(line, category, shapes.box_corners(0, 0, 0, 0), True, remark=f"skipped a label with no area: {what}")
 
 
 def checked_corners(points: Sequence[shapes.Point] | np.ndarray) -> np.ndarray:
@@ -87,4 +103,9 @@ def checked_corners(points: Sequence[shapes.Point] | np.ndarray) -> np.ndarray:
 
 def place(source: Path | str | None, unit: str, number: int) -> str:
     """Where a label is written, to begin a message."""
-    return f"{source}: {unit.format(number)}" if unit else f"{source}:{number}"
+    return f"{source}: {numbered(unit, number)}" if unit else f"{source}:{number}"
+
+
+def numbered(unit: str, number: int) -> str:
+    """What a file without lines calls a label. The unit may hold a file's name, so it is no format string."""
+    return unit.replace("{}", str(number), 1)

@@ -1,12 +1,14 @@
 """XML files as trees that know their line numbers. Entities are never expanded, and nothing is fetched."""
 
 import codecs
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
-from jaxdet.data.files import read_bytes
+from jaxdet.data.files import MAX_TEXT_BYTES, read_bytes
 from jaxdet.errors import JaxdetError
 
 MAX_XML_DEPTH = 20
@@ -31,15 +33,24 @@ class Element:
     line: int
     text: str = ""  # stripped
     children: list["Element"] = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
 
     def all(self, tag: str) -> list["Element"]:
         """The children with this tag."""
         return [child for child in self.children if child.tag == tag]
 
+    @contextlib.contextmanager
+    def blamed(self, file: Path) -> Iterator[None]:
+        """Gives a ValueError this element's file and line."""
+        try:
+            yield
+        except ValueError as error:
+            raise JaxdetError(f"{file}:{self.line}: {error}") from None
 
-def read_xml(path: Path) -> Element:
+
+def read_xml(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Element:
     """The root element of a file, in the encoding that its byte-order mark or declaration gives."""
-    text = _decode(path, read_bytes(path))
+    text = _decode(path, read_bytes(path, max_bytes))
     body = text.lstrip()  # XML allows no blank line above its declaration
     blank_lines = text.count("\n", 0, len(text) - len(body))
     parser = expat.ParserCreate()
@@ -50,14 +61,14 @@ def read_xml(path: Path) -> Element:
     def refusal(cause: str) -> JaxdetError:
         return JaxdetError(f"{path}:{parser.CurrentLineNumber + blank_lines}: {cause}")
 
-    def start(tag: str, _: object) -> None:
+    def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal count
         count += 1
         if len(stack) > MAX_XML_DEPTH:
             raise refusal(f"nested deeper than the limit of {MAX_XML_DEPTH} levels")
         if count > MAX_XML_ELEMENTS:
             raise refusal(f"more elements than the limit of {MAX_XML_ELEMENTS:,}")
-        element = Element(tag.lower(), parser.CurrentLineNumber + blank_lines)
+        element = Element(tag.lower(), parser.CurrentLineNumber + blank_lines, attributes=attributes)
         stack[-1][0].children.append(element)
         stack.append((element, []))
 

@@ -14,6 +14,9 @@ from jaxdet.errors import JaxdetError
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 
+# VEDAI keeps its folds, and all its labels once more, among the label files.
+_OTHER_TEXT = re.compile(r"(readme(\..*)?|licen[cs]e|annotation(512|1024)|fold\d\d(test)?)\.txt")
+
 
 @dataclass(frozen=True)
 class LabelPlaces:
@@ -22,6 +25,7 @@ class LabelPlaces:
     suffix: str
     folders: tuple[str, ...]  # patterns, in lower case, of the names that stand in for `images`; the likeliest first
     spare: tuple[str, ...] = ()  # parts, in lower case, of the names of folders that only repeat the labels
+    embeds: bool = False  # whether a label file can hold its own image
 
     def of(self, folder: Path) -> list[Path]:
         """The folders that may hold the labels of a folder of images, the likeliest first."""
@@ -104,7 +108,7 @@ def unpaired_notes(
 def is_other_text(file: Path) -> bool:
     """Whether a file is one that lies among labels without holding any."""
     name = file.name.lower()
-    return name in NAMES_FILES or bool(re.fullmatch(r"(readme(\..*)?|licen[cs]e)\.txt", name))
+    return name in NAMES_FILES or bool(_OTHER_TEXT.fullmatch(name))
 
 
 def _same_split(image: Path, file: Path, root: Path, strict: bool) -> bool:

@@ -1,6 +1,7 @@
 """Formats with a label file for each image, which names its classes and gives its corners in pixels."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from jaxdet.data.formats.image_sets import find_lists, split_images
 from jaxdet.data.formats.labels import Sheet
 from jaxdet.data.formats.pairing import LabelPlaces, pair_labels, pair_strays, unpaired_notes
 from jaxdet.data.formats.partners import without_infrared
-from jaxdet.data.formats.recognition import Test, files_that_fit
+from jaxdet.data.formats.recognition import Test, each_that_fits, files_that_fit
 from jaxdet.data.images import IMAGE_SUFFIXES, image_size
 from jaxdet.data.records import Dataset
 from jaxdet.errors import require
@@ -34,11 +35,16 @@ def read_folder(path: Path, format_name: str, places: LabelPlaces, fits: Test, r
     images = [file for file in pictures if file in usual or file.parent in label_folders]
     files = pair_labels(images, places, label_folders)
     files |= pair_strays(images, found, files, root)
-    if pictures:
-        require(files, f"{root}: found no {format_name} labels: no image has a {places.suffix} file of the same name")
-        splits = ordered_splits(split_images(images, lists, root, notes), pictures, root, notes)
-        notes += unpaired_notes(root, splits, files, found)
-        sheets = image_sheets(splits, files, read_labels, notes)
+    paired = set(files.values())
+    strays = each_that_fits((file for file in found if file not in paired), fits) if places.embeds else []
+    embedded = [sheet for sheet in bare_sheets(strays, root, read_labels, notes) if sheet.has_image]
+    if pictures or embedded:
+        cause = f"no image has a {places.suffix} file of the same name"
+        require(files or embedded, f"{root}: found no {format_name} labels: {cause}")
+        splits = ordered_splits(split_images(images if files else [], lists, root, notes), pictures, root, notes)
+        paired = {sheet.source for sheet in embedded if sheet.source}
+        notes += unpaired_notes(root, splits, files, [file for file in found if file not in paired])
+        sheets: Iterator[Sheet] = itertools.chain(image_sheets(splits, files, read_labels, notes), embedded)
     else:
         require(found, f"{root}: found no images and no {format_name} labels")
         sheets = bare_sheets(found, root, read_labels, notes)

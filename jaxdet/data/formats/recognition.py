@@ -1,7 +1,8 @@
 """Telling a format by the beginnings of a few files in each folder."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from jaxdet.data.formats.pairing import is_other_text
@@ -11,25 +12,38 @@ Test = Callable[[Path, str], bool]
 
 _HEAD_BYTES = 4096
 _FILES_PER_FOLDER = 20
+_FOLDERS = 100
+
+
+def samples(files: Iterable[Path], suffix: str) -> list[tuple[Path, str]]:
+    """The first files with this suffix and their beginnings, from folders all over the data."""
+    groups = _by_folder(files, (suffix,))
+    return [sample for group in groups[:: 1 + len(groups) // _FOLDERS] for sample in _first(group)]
 
 
 def files_that_fit(files: Iterable[Path], suffixes: Collection[str], fits: Test) -> list[Path]:
     """The files with these suffixes, in those folders where one of the first that are not empty passes the test."""
-    folders: dict[tuple[str, ...], list[Path]] = {}
+    groups = _by_folder(files, suffixes)
+    return [file for group in groups if any(itertools.starmap(fits, _first(group))) for file in group]
+
+
+def each_that_fits(files: Iterable[Path], fits: Test) -> list[Path]:
+    """The files that pass the test themselves."""
+    return [file for file in files if fits(file, _head(file))]
+
+
+def _by_folder(files: Iterable[Path], suffixes: Collection[str]) -> list[list[Path]]:
+    folders: dict[str, list[Path]] = {}
+    endings = tuple(suffixes)
     for file in files:
-        if file.suffix.lower() in suffixes and not is_other_text(file):
-            folders.setdefault(file.parts[:-1], []).append(file)
-    return [file for group in folders.values() if _any_fits(group, fits) for file in group]
+        folder, _, name = str(file).rpartition(os.sep)
+        if name.lower().endswith(endings) and not is_other_text(file):
+            folders.setdefault(folder, []).append(file)
+    return list(folders.values())
 
 
-def each_that_fits(files: Iterable[Path], suffixes: Collection[str], fits: Test) -> list[Path]:
-    """Those of `files_that_fit` that pass the test themselves."""
-    return [file for file in files_that_fit(files, suffixes, fits) if fits(file, _head(file))]
-
-
-def _any_fits(files: list[Path], fits: Test) -> bool:
-    heads = ((file, head) for file in files if (head := _head(file)))
-    return any(itertools.starmap(fits, itertools.islice(heads, _FILES_PER_FOLDER)))
+def _first(files: list[Path]) -> Iterator[tuple[Path, str]]:
+    return itertools.islice(((file, head) for file in files if (head := _head(file))), _FILES_PER_FOLDER)
 
 
 def _head(file: Path) -> str:

@@ -25,6 +25,14 @@ def checked_run_lengths(segmentation: dict[str, Any]) -> dict[str, Any]:
     return {"size": [height, width], "counts": counts}
 
 
+def from_bitmap(bitmap: np.ndarray, left: int, top: int, size: tuple[int, int]) -> dict[str, Any]:
+    """A mask that fills only a box of an image of this height and width."""
+    inside = bitmap[max(-top, 0) : max(size[0] - top, 0), max(-left, 0) : max(size[1] - left, 0)]
+    columns, rows = np.nonzero(np.diff(inside.T, prepend=False, append=False))
+    edges = (columns + max(left, 0)) * size[0] + rows + max(top, 0)
+    return checked_run_lengths({"size": list(size), "counts": np.diff([0, *edges, size[0] * size[1]]).tolist()})
+
+
 def bounds(run_lengths: dict[str, Any]) -> shapes.Quad:
     """The corners of the box around a mask."""
     x, y, width, height = coco_masks.toBbox(run_lengths).tolist()  # type: ignore[arg-type]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from jaxdet.data.formats.labels import MAX_COORDINATE
 from jaxdet.data.formats.text import number
+from jaxdet.data.images import MAX_PIXELS
 from jaxdet.errors import JaxdetError
 
 
 def stated_size(height: Any, width: Any) -> tuple[int, int]:
     """From numbers or text, with 0 for what is left empty. Anything else is a ValueError."""
     sides = [number(str(side).replace(",", ".")) if side else 0 for side in (height, width)]
-    if not (0 <= sides[0] <= MAX_COORDINATE and 0 <= sides[1] <= MAX_COORDINATE):
+    if not (0 <= sides[0] <= MAX_PIXELS and 0 <= sides[1] <= MAX_PIXELS):
         raise ValueError(f"{str(width)[:20]}×{str(height)[:20]} is not the size of an image")
     return round(sides[0]), round(sides[1])
 

@@ -50,5 +50,5 @@ def _label(line: int, row: list[str]) -> Label:
         raise ValueError(f"the class must be a whole number from 0 to 9999, not {class_id:g}")
     name = _NAMES.get(int(class_id), str(int(class_id)))
     if len(values) == 5:
-        return unusable(line, name, "a label of only a centre")
+        return unusable(line, name, "only a centre")
     return polygon_label(line, name, list(zip(values[6:10], values[10:], strict=True)))
