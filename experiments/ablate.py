@@ -6,12 +6,11 @@ python -m experiments.ablate runway_looks --out DIR --steps 5 --seeds 0    # a s
 
 import argparse
 import os
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxdet.cli.console import reporting
+from jaxdet.cli.settings import add_set_flag
 from jaxdet.errors import require
 from jaxdet.grids.collect import collect, prepare
 from jaxdet.grids.file import Grid, read_grid
@@ -51,7 +50,7 @@ def _grid(options: argparse.Namespace) -> Grid:
     )
     require(path.exists(), f"{path}: no such file; the shipped grids are {', '.join(SHIPPED)}")
     shortcuts = {name: value for name in _SHORTCUTS if (value := getattr(options, name)) is not None}
-    return read_grid(path).overridden(dict(options.set) | shortcuts, options.seeds)
+    return read_grid(path).overridden(dict(options.settings) | shortcuts, options.seeds)
 
 
 def _chosen(trainings: dict[int, Training], index: str | None) -> dict[int, Training]:
@@ -62,25 +61,13 @@ def _chosen(trainings: dict[int, Training], index: str | None) -> dict[int, Trai
     return {int(index): trainings[int(index)]}
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=VALUE")
-    try:
-        return name.replace("-", "_"), tomllib.loads(f"value = {value}")["value"]
-    except ValueError:
-        return name.replace("-", "_"), value  # text needs no quotes
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m experiments.ablate", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("grid", type=Path, metavar="GRID", help=f"a TOML file, or one of {', '.join(SHIPPED)}")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the grid's folder")
-    parser.add_argument(
-        "--set", type=_setting, action="append", default=[], metavar="FIELD=VALUE", help="set a field in every cell"
-    )
+    add_set_flag(parser, "set a field in every cell")
     for name, kind in _SHORTCUTS.items():
         parser.add_argument(f"--{name}", type=kind, help=f"short for --set {name}=...")
     parser.add_argument("--seeds", type=int, nargs="+", metavar="N", help="in place of the grid's seeds")

@@ -10,8 +10,8 @@ from typing import Any
 
 from jaxdet.cli.recipe import run_recipe
 from jaxdet.data.augment import AugmentConfig
-from jaxdet.data.formats import read_dataset
 from jaxdet.data.records import Dataset
+from jaxdet.data.sources import open_data
 from jaxdet.data.synthetic import DebrisConfig, simulate_debris
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.train import OptimiserConfig, TrainConfig, train
@@ -85,7 +85,7 @@ PRESETS = {
 
 
 def load_data(config: Config) -> Dataset:
-    return read_dataset(config.data) if config.data else simulate_debris(config.simulator)
+    return open_data(config.data) if config.data else simulate_debris(config.simulator)
 
 
 def run(config: Config) -> dict[str, Any]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxdet.cli.recipe import run_recipe
+from jaxdet.compress import Budget
 from jaxdet.data.augment import AugmentConfig
-from jaxdet.data.formats import read_dataset
 from jaxdet.data.records import Dataset
+from jaxdet.data.sources import open_data
 from jaxdet.data.synthetic import ApronConfig, simulate_aprons
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
-from jaxdet.train import OptimiserConfig, TrainConfig, train
+from jaxdet.train import CompressConfig, OptimiserConfig, TrainConfig, train
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ PRESETS = {
     ),
     "paper": Config(
         preset="paper",
-        steps=9000,
+        steps=12_000,  # 9,000, then 1,000 of sparse training and 2,000 of fine-tuning
         size=(608, 608),
         device_batch=4,
         model=YoloConfig(
@@ -89,12 +90,15 @@ PRESETS = {
             average=False,
             batch=64,
         ),
+        compress=CompressConfig(
+            enabled=True, share=1 / 4, sparse_share=1 / 3, sparsity=0.005, keep=Budget(parameters=0.056, blocks=0.5)
+        ),
     ),
 }
 
 
 def load_data(config: Config) -> Dataset:
-    return read_dataset(config.data) if config.data else simulate_aprons(config.simulator)
+    return open_data(config.data) if config.data else simulate_aprons(config.simulator)
 
 
 def run(config: Config) -> dict[str, Any]:

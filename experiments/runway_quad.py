@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxdet.cli.recipe import run_recipe
+from jaxdet.compress import Budget
 from jaxdet.data.augment import AugmentConfig
-from jaxdet.data.formats import read_dataset
 from jaxdet.data.records import Dataset
+from jaxdet.data.sources import open_data
 from jaxdet.data.synthetic import ApproachConfig, simulate_approaches
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
-from jaxdet.train import OptimiserConfig, TrainConfig, train
+from jaxdet.train import CompressConfig, OptimiserConfig, TrainConfig, train
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ PRESETS = {
     "fast": Config(),
     "paper": Config(
         preset="paper",
-        steps=600_000,
+        steps=750_000,  # 600,000 before compression
         size=(512, 640),
         device_batch=4,
         model=YoloConfig(
@@ -61,13 +62,14 @@ PRESETS = {
         optimiser=OptimiserConfig(
             "sgd", 1e-3, 0.9, weight_decay=5e-4, schedule="steps", warmup_steps=1000, average=False, batch=64
         ),
+        compress=CompressConfig(enabled=True, share=0.2, keep=Budget(channels=0.4)),
     ),
 }
 EVALUATION_FIELDS = ("simulator.val_look",)  # cells of a grid that differ only here, or in decode.*, share a training
 
 
 def load_data(config: Config) -> Dataset:
-    return read_dataset(config.data) if config.data else simulate_approaches(config.simulator)
+    return open_data(config.data) if config.data else simulate_approaches(config.simulator)
 
 
 def run(config: Config) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxdet import __version__
 from jaxdet.cli import commands
 from jaxdet.cli.console import reporting
+from jaxdet.cli.settings import add_set_flag
 
 _ARGUMENTS = {
     "model": "a model folder, or the run that holds it",
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     predict = add(commands.predict, "detect in images, and track in videos", "model", "source")
     evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
     export = add(commands.export, "write a TensorFlow SavedModel", "model")
+    _add_compression(add(commands.compress, "make a model smaller and faster", "model"))
     for writer in predict, export:
         writer.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
         writer.add_argument("--min-score", type=float, metavar="S", help="the least score (default: the model's own)")
@@ -53,3 +55,18 @@ def _parser() -> argparse.ArgumentParser:
     for reader in inspect, evaluate:
         reader.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
     return parser
+
+
+def _add_compression(parser: argparse.ArgumentParser) -> None:
+    data = "its training data: one or more folders, or tfds:NAME"
+    parser.add_argument("--data", type=Path, nargs="+", action="extend", required=True, metavar="PATH", help=data)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
+    parser.add_argument("--minutes", type=float, metavar="M", help="of training in all (default: 8, unless --steps)")
+    parser.add_argument("--steps", type=int, metavar="N", help="of training in all")
+    parser.add_argument("--seed", type=int, metavar="N")
+    budget = parser.add_argument_group("budget", "With none named, as much goes as costs at most a point of AP.")
+    for name in "channels", "parameters", "flops", "blocks":
+        budget.add_argument(
+            f"--keep-{name}", dest=f"compress.keep.{name}", type=float, metavar="SHARE", help="from 0 to 1"
+        )
+    add_set_flag(parser, "any other field of a recipe, such as distil.hints=0")

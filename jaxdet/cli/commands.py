@@ -30,13 +30,13 @@ def predict(model: Path, source: Path, out: Path, min_score: float | None, pictu
 
 
 def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: bool | None) -> None:
-    from jaxdet.data.formats import read_dataset, same_folder
+    from jaxdet.data.sources import includes, open_data
     from jaxdet.data.splits import with_validation
     from jaxdet.evaluate import run
 
-    loaded, dataset = _load(model, tiles), read_dataset(data)
+    loaded, dataset = _load(model, tiles), open_data(data)
     trained_on = loaded.config.get("data")
-    if trained_on and same_folder(trained_on, data) and "train" in dataset.splits:  # split it as its training did
+    if trained_on and includes(trained_on, data) and "train" in dataset.splits:  # split it as its training did
         dataset = with_validation(dataset)
     split = split or next((name for name in ("val", "test") if dataset.splits.get(name)), "train")
     figures = run.figures(loaded, run.evaluate(loaded, dataset, split))
@@ -48,6 +48,15 @@ def export(model: Path, out: Path, min_score: float | None, tiles: bool | None) 
 
     export(_load(model, tiles), out, min_score)
     print(f"SavedModel, checked against JAX: {out}")
+
+
+def compress(model: Path, data: list[Path], out: Path, settings: list[tuple[str, Any]], **flags: Any) -> None:
+    from jaxdet.cli.recipe import show_run
+    from jaxdet.grids.settings import apply
+    from jaxdet.train import compression_config, train
+
+    changes = dict(settings) | {name: x for name, x in flags.items() if x is not None}
+    show_run(out, train(apply(compression_config(model, data, out), changes)))
 
 
 def _load(folder: Path, tiles: bool | None) -> "Model":

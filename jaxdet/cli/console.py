@@ -44,3 +44,11 @@ def show(values: Mapping[str, Any], indent: str = "") -> None:
             print("".join(f"{indent}{name}: {item}\n" for item in value), end="")
         elif value is not None:
             print(f"{indent}{name:<{width}}  {value}")
+
+
+def show_compression(figures: Mapping[str, Any]) -> None:
+    print(f"\n{'Stage':<10}{'Parameters':>12}{'GFLOPs':>9}{'ms':>9}{'AP50':>8}{'AP50-95':>9}")
+    for name, row in figures["stages"].items():
+        sizes = f"{row['parameters']:>12,}{row['flops'] / 1e9:>9.3f}{row['latency_ms']:>9.2f}"
+        mark = "  saved" if name == figures["chosen"] else ""
+        print(f"{name:<10}{sizes}{row['ap50']:>8.3f}{row['ap50_95']:>9.3f}{mark}")

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxdet.geometry import Objects
+from jaxdet.nets.graph import Graph
 from jaxdet.nets.network import Variables
 
 
@@ -15,24 +16,43 @@ class LossDetails(NamedTuple):
     batch_stats: Any  # to replace those of the variables
 
 
-class Detector(Protocol):
-    """A hashable description whose methods are pure functions. Images are RGB, [B, H, W, 3] from 0 to 255."""
+class Objective(Protocol):
+    """All that a training step needs: a hashable description whose methods are pure functions."""
 
     @property
     def backbone_layers(self) -> frozenset[str]:
         """The names, among the variables, of the layers that a frozen stage holds still."""
 
-    @property
-    def part_of(self) -> tuple[tuple[int, int], ...]:
-        """Pairs of classes of which the first lies inside the second."""
-
-    def init(self, key: Array) -> Variables:
-        """Random variables."""
-
     def loss(
         self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32
     ) -> tuple[Array, LossDetails]:
         """The loss of a batch. The network computes in `dtype`, geometry and losses in float32."""
+
+
+class Detector(Objective, Protocol):
+    """Images are [B, H, W, channels] from 0 to 255."""
+
+    @property
+    def channels(self) -> int:
+        """3 for RGB, or 4 for a pair: RGB and infrared."""
+
+    @property
+    def shape(self) -> str:
+        """What it finds of an object: "box", "quad" or "mask"."""
+
+    @property
+    def part_of(self) -> tuple[tuple[int, int], ...]:
+        """Pairs of classes of which the first lies inside the second."""
+
+    @property
+    def graphs(self) -> dict[str, Graph]:
+        """Those that can be pruned, by the names of their fields."""
+
+    def flops(self, height: int, width: int) -> int:
+        """The operations on one image of this size, but for those on each detection."""
+
+    def init(self, key: Array) -> Variables:
+        """Random variables."""
 
     def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
         """Each image's detections, best first and then padding."""

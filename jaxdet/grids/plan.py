@@ -15,11 +15,13 @@ from typing import Any
 
 import jax
 
+from jaxdet.data.tfds.locate import PREFIX
 from jaxdet.errors import JaxdetError, require
 from jaxdet.grids.file import Grid
 from jaxdet.grids.settings import Settings, apply, flatten, suggestion
 from jaxdet.grids.training import Run, Training
 from jaxdet.nets.pretrained import read_pretrained
+from jaxdet.train.config import stored_path
 
 _MACHINE_FIELDS = {"out", "workers", "checkpoint_seconds"}  # they do not decide the result
 
@@ -87,13 +89,16 @@ class _Planner:
     def _key(self, config: Any) -> str:
         ignored = _MACHINE_FIELDS - self.grid.varied
         fields = {name: value for name, value in flatten(dataclasses.asdict(config)).items() if name not in ignored}
+        fields = {name: value for name, value in fields.items() if not name.startswith(_unused(fields))}
         for name, value in fields.items():
-            if isinstance(value, Path):
+            if isinstance(value, Path) and not str(value).startswith(PREFIX):
                 require(value.exists(), f"{name}: no such file or folder: {str(value)!r}")
         # A starting model's description holds the digest of its weights.
-        models = sorted(config.init.glob("**/model.json")) if fields.get("init") else []
-        require(models or not fields.get("init"), f"init: {fields.get('init')} holds no model")
-        weights = [x.read_bytes().hex() for x in models]
+        weights = []
+        for name in filter(fields.get, ("init", "teacher")):
+            models = sorted(fields[name].glob("**/model.json"))
+            require(models, f"{name}: {fields[name]} holds no model")
+            weights += [x.read_bytes().hex() for x in models]
         if fields.get("pretrained"):
             require("model.backbone" not in self.grid.varied, "pretrained chooses the backbone, so that cannot vary")
             weights.append(_pretrained_digest(config.pretrained))
@@ -111,11 +116,18 @@ class _Planner:
         return self.labels.get(config.data)
 
 
+def _unused(fields: Settings) -> tuple[str, ...]:
+    """The beginnings of the names that do nothing in this config."""
+    if fields.get("compress.enabled"):
+        return ()
+    return ("compress.",) if fields.get("teacher") else ("compress.", "distil.", "teacher")
+
+
 @functools.cache
 def _pretrained_digest(name: str) -> str:
     return hashlib.sha256(b"".join(x.tobytes() for x in jax.tree.leaves(read_pretrained(name).variables))).hexdigest()
 
 
 def _digest(value: Any) -> str:
-    text = json.dumps(value, sort_keys=True, default=lambda path: str(path.resolve()))
+    text = json.dumps(value, sort_keys=True, default=stored_path)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,6 +1,7 @@
-"""The sharded step, the loop and checkpoints."""
+"""The sharded step, the loop, checkpoints and the stages of compression."""
 
-from jaxdet.train.config import ClusterConfig, OptimiserConfig, TrainConfig
+from jaxdet.train.config import ClusterConfig, CompressConfig, OptimiserConfig, TrainConfig
+from jaxdet.train.inheriting import compression_config
 from jaxdet.train.run import train
 
-__all__ = ["ClusterConfig", "OptimiserConfig", "TrainConfig", "train"]
+__all__ = ["ClusterConfig", "CompressConfig", "OptimiserConfig", "TrainConfig", "compression_config", "train"]

@@ -15,7 +15,7 @@ Arrays = dict[str, np.ndarray]
 
 def to_arrays(state: TrainState) -> Arrays:
     optimiser = dict(zip(_optimiser_names(state.optimiser), jax.tree.leaves(state.optimiser), strict=True))
-    named = flatten_dict(state._asdict() | {"optimiser": optimiser}, sep="/")
+    named = flatten_dict(state._asdict() | {"optimiser": optimiser, "constants": {}}, sep="/")
     # Copies, since a view would keep the next step from reusing the buffer.
     return {name: np.array(leaf, copy=True) for name, leaf in named.items()}
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from jaxdet.compress import Budget, DistilConfig
 from jaxdet.data.augment import AugmentConfig
 from jaxdet.data.letterbox import SIDE_MULTIPLE
+from jaxdet.data.tfds.locate import PREFIX
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.errors import require
 
@@ -56,6 +58,33 @@ class OptimiserConfig:
 
 
 @dataclass(frozen=True)
+class CompressConfig:
+    """Sparse training, pruning, and fine-tuning under the unpruned model, as the last stages of a run."""
+
+    enabled: bool = False
+    """Run these stages. Without this, the other compress.* options do nothing."""
+    share: float = 0.5
+    """Of the run's steps or minutes. At 1 there is no base training, and the --init model is compressed."""
+    sparse_share: float = 0.3
+    """Of that share, for sparse training."""
+    sparsity: float = 0.002
+    """The weight of Σ|γ| in sparse training: λ."""
+    keep: Budget = Budget()
+    """With no share given, as much is pruned as costs at most a point of AP."""
+    multiple: int = 8
+    """Pruned widths are multiples of this, which vector units run fastest."""
+    rate: float = 0.5
+    """The learning rate of these stages, as a share of optimiser.learning_rate."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.share <= 1, "compress.share must be above 0 and at most 1")
+        require(0 <= self.sparse_share < 1, "compress.sparse_share must be from 0 to below 1")
+        require(0 <= self.sparsity < math.inf, "compress.sparsity must not be negative")
+        require(1 <= self.multiple <= 128, "compress.multiple must be from 1 to 128")
+        require(0 < self.rate < math.inf, "compress.rate must be above 0")
+
+
+@dataclass(frozen=True)
 class ClusterConfig:
     """Where the other processes are. Under SLURM and Open MPI they are found without these."""
 
@@ -69,8 +98,8 @@ class ClusterConfig:
 class TrainConfig:
     """Train a detector, evaluate it and save it. The same command again resumes."""
 
-    data: Path | None = None
-    """A folder of labelled images. If not given, the recipe's synthetic scenes."""
+    data: Path | tuple[Path, ...] | None = None
+    """A folder of labelled images, tfds:NAME, or several of these. If not given, the recipe's synthetic scenes."""
     out: Path = Path("runs/detector")
     """The run's folder."""
     minutes: float | None = None
@@ -82,6 +111,8 @@ class TrainConfig:
     """Start from this model's network, anchors and weights, in place of --model.* and random weights."""
     pretrained: str | None = None
     """Start from this backbone, in place of --model.backbone: a name on the Hugging Face hub, or a folder."""
+    teacher: Path | None = None
+    """Learn from this model's outputs too. It must have the same classes and heads."""
     size: tuple[int, int] | None = None
     """The network's input height and width. If not given, from the sizes of the images and their objects."""
     tiles: Literal["auto", "on", "off"] = "auto"
@@ -106,12 +137,17 @@ class TrainConfig:
     decode: DecodeConfig = DecodeConfig()
     augment: AugmentConfig = AugmentConfig()
     optimiser: OptimiserConfig = OptimiserConfig()
+    distil: DistilConfig = DistilConfig()
+    compress: CompressConfig = CompressConfig()
     cluster: ClusterConfig = ClusterConfig()
 
     def __post_init__(self) -> None:
-        for name in "data", "out", "init":
+        for name in "data", "out", "init", "teacher":
             if isinstance(path := getattr(self, name), str):
                 object.__setattr__(self, name, Path(path))
+        if isinstance(self.data, list | tuple):
+            paths = tuple(map(Path, self.data))
+            object.__setattr__(self, "data", paths[0] if len(paths) == 1 else paths or None)
         for name in "minutes", "steps", "batch", "device_batch", "validate_every", "patience", "workers":
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"{name} must be above 0, not {value}")
@@ -119,11 +155,16 @@ class TrainConfig:
         require(self.checkpoint_seconds >= 0, "checkpoint_seconds must not be negative")
         require(self.init is None or self.pretrained is None, "give init or pretrained, not both")
         require(not self.pretrained or self.model.scale in (None, 1), "with pretrained, model.scale must be 1")
+        require(self.init or not self.only_compresses, "a compress.share of 1 leaves nothing to compress; give init")
         sides = [*(self.size or ()), *([] if self.crop is None else [self.crop])]
         require(
             all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in sides),
             f"size and crop must be multiples of {SIDE_MULTIPLE}, up to {_MAX_SIDE}",
         )
+
+    @property
+    def only_compresses(self) -> bool:
+        return self.compress.enabled and self.compress.share == 1
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -140,4 +181,9 @@ class TrainConfig:
     def to_json(self) -> dict[str, Any]:
         """With absolute paths, and with the default time limit written out."""
         fields = dataclasses.asdict(self) | {"minutes": self.minutes or (None if self.steps else DEFAULT_MINUTES)}
-        return json.loads(json.dumps(fields, default=lambda path: str(path.resolve())))
+        return json.loads(json.dumps(fields, default=stored_path))
+
+
+def stored_path(path: Path) -> str:
+    """A path that means the same from any working folder."""
+    return str(path if str(path).startswith(PREFIX) else path.resolve())

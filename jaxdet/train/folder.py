@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, and whether it holds this run."""
 
 import contextlib
+import hashlib
 import importlib.metadata
 import json
 import math
@@ -15,7 +16,10 @@ from flax.traverse_util import flatten_dict
 
 from jaxdet import __version__
 from jaxdet.data.files import write_atomically
+from jaxdet.data.records import Dataset
+from jaxdet.data.splits import split_to_json
 from jaxdet.errors import JaxdetError, require
+from jaxdet.train.config import TrainConfig
 
 FORMAT = 1
 _LIMITS = {"steps", "minutes"}
@@ -49,12 +53,33 @@ def naming_errors(out: Path) -> Iterator[None]:
         raise JaxdetError(f"{error.filename or out}: {error.strerror or error}") from error
 
 
-def earlier_run(out: Path, config: dict[str, Any], data: str) -> dict[str, Any] | None:
+def describe(config: TrainConfig, dataset: Dataset) -> dict[str, Any]:
+    """What `run.json` says of the run that is asked for."""
+    return {"config": config.to_json(), "data": fingerprint(dataset), "notes": dataset.notes}
+
+
+def record_split(out: Path, dataset: Dataset) -> None:
+    write_json(out / "split.json", split_to_json(dataset))
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """Changes with the classes, and with the names and labels of the training images."""
+    digest = hashlib.sha256(ascii(dataset.class_names).encode())
+    for record in dataset.splits["train"]:
+        # Whole pixels, since simulated corners differ in their last digits between machines.
+        corners = record.labels.quads.round().astype(int).tolist()
+        digest.update(ascii((record.name, record.labels.classes.tolist(), corners)).encode())
+    return digest.hexdigest()
+
+
+def earlier_run(out: Path, asked: dict[str, Any]) -> dict[str, Any] | None:
     """The record of the run to go on with, or None if the folder holds nothing trained. Any other run is refused."""
-    if not any(out.glob("checkpoints/[!.]*")) and not (out / "model").exists():
+    if not any(
+        any(out.glob(f"{where}{what}")) for where in ("", "stages/*/") for what in ("checkpoints/[!.]*", "model")
+    ):
         return None
     record = _read_record(out)
-    changes, same_data = differences(record["config"], config), record["data"] == data
+    changes, same_data = differences(record["config"], asked["config"]), record["data"] == asked["data"]
     require(not changes, f"{out}: holds a different run ({'; '.join(changes)}); choose another --out")
     require(
         same_data, f"{out}: holds a run on other images or labels; choose another --out, with --init to build on it"
@@ -63,11 +88,14 @@ def earlier_run(out: Path, config: dict[str, Any], data: str) -> dict[str, Any] 
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """The changes of config that make another run. A limit may grow, and a field that one lacks is no change."""
+    """The changes of config that make another run. A field that one lacks is no change.
+
+    A limit may grow, unless the stages of compression have shared it out.
+    """
     before, after = flatten_dict(old, sep="."), flatten_dict(new, sep=".")
 
     def allowed(name: str) -> bool:
-        if name in _LIMITS:
+        if name in _LIMITS and not after.get("compress.enabled"):
             return (after[name] or math.inf) >= (before[name] or math.inf)
         return name.split(".")[0] in _FREE or after[name] == before[name]
 
@@ -80,6 +108,7 @@ def record_start(out: Path, record: dict[str, Any], start: dict[str, Any]) -> No
     versions |= {name: importlib.metadata.version(name) for name in _PACKAGES}
     machine = {"devices": [device.device_kind for device in jax.devices()], "processes": jax.process_count()}
     starts = [*record.get("starts", ()), start | machine | {"versions": versions}]
+    out.mkdir(parents=True, exist_ok=True)
     write_json(out / "run.json", {"format": FORMAT, **record, "starts": starts})
 
 

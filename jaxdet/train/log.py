@@ -16,15 +16,18 @@ from jaxdet.data.files import write_atomically
 class Log:
     """Rows of numbers, each with its `step`.
 
+    A stage of a longer run gives its name, and the steps and seconds of the stages before it.
+
     Events are written here and now: tensorboardX's writer has a thread that a full disk ends with a traceback.
     """
 
-    def __init__(self, out: Path) -> None:
-        self._out = out
+    def __init__(self, out: Path, stage: str | None = None, steps: int = 0, seconds: float = 0.0) -> None:
+        self._out, self._stage, self._steps, self._seconds = out, {"stage": stage} if stage else {}, steps, seconds
         self._events = out / "tensorboard" / f"events.out.tfevents.{time.time():.6f}"
 
     def start(self, step: int) -> None:
         """Drop the rows after the step that the run goes on from."""
+        step += self._steps
         kept = [row for row in read_log(self._out) if row["step"] <= step]
         write_atomically(self._out / "log.jsonl", "".join(json.dumps(row) + "\n" for row in kept).encode())
         self._events.parent.mkdir(exist_ok=True)
@@ -32,8 +35,11 @@ class Log:
         self._add_event(step=step + 1, session_log={"status": "START"})  # TensorBoard's mark of a restart
 
     def write(self, step: int, values: dict[str, float]) -> None:
+        step += self._steps
+        values = {name: x + self._seconds if name == "seconds" else x for name, x in values.items()}
+        row = {"step": step} | self._stage | {name: float(f"{x:.7g}") for name, x in values.items()}
         with (self._out / "log.jsonl").open("a") as file:
-            file.write(json.dumps({"step": step} | {name: float(f"{x:.7g}") for name, x in values.items()}) + "\n")
+            file.write(json.dumps(row) + "\n")
         self._add_event(step=step, summary={"value": [{"tag": name, "simple_value": x} for name, x in values.items()]})
 
     def _add_event(self, **fields: Any) -> None:

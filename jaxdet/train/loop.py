@@ -75,8 +75,10 @@ class Loop:
 
     def _status(self, loss: float) -> str:
         steps_left, seconds_left = self._max_steps - self.position.step, self._max_seconds - self.position.seconds
-        left = clock(min(steps_left * self._step_seconds, seconds_left))
-        return f"step {self.position.step}  loss {loss:.3f}  {left} left"
+        status = f"step {self.position.step}  loss {loss:.3f}"
+        if self.position.step == self._first_step + 1:  # its time is mostly compilation
+            return status
+        return f"{status}  {clock(min(steps_left * self._step_seconds, seconds_left))} left"
 
     def _steps_in(self, seconds: float) -> int:
         return min(max(1, int(seconds / self._step_seconds)), _ROUND_STEPS)

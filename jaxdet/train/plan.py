@@ -1,7 +1,6 @@
 """What a run settles at its first start and keeps, whatever the hardware of a later one."""
 
 import dataclasses
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,11 +11,13 @@ from jaxdet.data.framing import Framing, choose_canvas, choose_tiles, needs_tile
 from jaxdet.data.records import Dataset, Record
 from jaxdet.detectors.yolo import Yolo, build_yolo
 from jaxdet.detectors.yolo.finetune import adapt
+from jaxdet.infer.model import Model
 from jaxdet.infer.saved import load
 from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
 from jaxdet.nets.pretrained import read_pretrained
 from jaxdet.train.config import TrainConfig
+from jaxdet.train.teaching import as_student
 
 _CPU_CANVAS, _ACCELERATOR_CANVAS = (24, 640), (32, 1280)  # pixels for a small object, and for the longer side at most
 _LEAST_OVERLAP = 64  # an object needs its surroundings too
@@ -42,9 +43,10 @@ class Plan:
         return cls(Yolo.from_json(fields["detector"]), framing, fields.get("overlap", 0), fields["bits"])
 
 
-def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
+def make_plan(config: TrainConfig, dataset: Dataset, teacher: Model | None = None) -> Plan:
     records = dataset.splits["train"]
-    framing = _framing(config, records)
+    free = config.size is None and config.tiles == "auto"
+    framing = plan_of(teacher, config, dataset).framing if teacher and free else _framing(config, records)
     model = dataclasses.replace(config.model, shape=dataset.shape) if config.model.shape == "auto" else config.model
     if config.pretrained is not None:
         backbone: Any = read_pretrained(config.pretrained).backbone
@@ -54,8 +56,17 @@ def make_plan(config: TrainConfig, dataset: Dataset) -> Plan:
     detector = build_yolo(len(dataset.class_names), labels, model, config.loss, config.decode, crowd=crowd)
     if config.init is not None:
         detector, _ = _adapted(config, detector, dataset)
+    if teacher is not None:
+        detector = as_student(detector, teacher, trained=config.init is not None)
     overlap = min(max(round(1.25 * framing.large_object(records)), _LEAST_OVERLAP), min(framing.canvas) // 2)
     return Plan(detector, framing, overlap, 8 * records[0].read().itemsize)
+
+
+def plan_of(model: Model, config: TrainConfig, dataset: Dataset) -> Plan:
+    """To train a model further, seeing images just as it has."""
+    framing = Framing(model.canvas, model.tiling.zoom if model.tiling else None)
+    framing = framing.cropped(dataset.splits["train"], config.crop) if config.crop else framing
+    return Plan(model.detector, framing, model.tiling.overlap if model.tiling else 0, model.bits)
 
 
 def initial_variables(config: TrainConfig, plan: Plan, dataset: Dataset) -> Variables:
@@ -66,16 +77,6 @@ def initial_variables(config: TrainConfig, plan: Plan, dataset: Dataset) -> Vari
     if config.pretrained is None:
         return variables
     return read_pretrained(config.pretrained).into(plan.detector.graph, variables)
-
-
-def fingerprint(dataset: Dataset) -> str:
-    """Changes with the classes, and with the names and labels of the training images."""
-    digest = hashlib.sha256(ascii(dataset.class_names).encode())
-    for record in dataset.splits["train"]:
-        # Whole pixels, since simulated corners differ in their last digits between machines.
-        corners = record.labels.quads.round().astype(int).tolist()
-        digest.update(ascii((record.name, record.labels.classes.tolist(), corners)).encode())
-    return digest.hexdigest()
 
 
 def _adapted(config: TrainConfig, fresh: Yolo, dataset: Dataset) -> tuple[Yolo, Variables]:

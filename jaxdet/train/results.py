@@ -1,10 +1,12 @@
 """What a run gives: its best and last models, its metrics and its report."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 
+from jaxdet.compress.objectives import without_adapters
 from jaxdet.data.framing import Framing
 from jaxdet.data.records import Dataset
 from jaxdet.detectors.yolo.build import anchor_fits
@@ -27,7 +29,7 @@ def validate(
     config: TrainConfig, plan: Plan, dataset: Dataset, state: TrainState, position: Position
 ) -> dict[str, float]:
     """Save the model as the last, and as the best if it is. Returns its row of the log."""
-    variables = jax.device_get(state.average)
+    variables = without_adapters(jax.device_get(state.average))
     inputs: dict[str, Any] = {"canvas": plan.framing.canvas, "bits": plan.bits, "tiling": plan.tiling}
     model = Model(plan.detector, variables, dataset.class_names, **inputs, config=config.to_json())
     matches = evaluate(model, dataset).matches
@@ -39,7 +41,14 @@ def validate(
     return {"val_ap50": scores["ap50"], "val_ap50_95": scores["ap50_95"]}
 
 
-def conclude(config: TrainConfig, dataset: Dataset, position: Position, resumed_at: int) -> dict[str, Any]:
+def conclude(
+    config: TrainConfig,
+    dataset: Dataset,
+    position: Position,
+    resumed_at: int,
+    more_metrics: Mapping[str, Any] = {},
+    more_sections: Mapping[str, str] = {},
+) -> dict[str, Any]:
     """Evaluate the best model as it was saved, and write the metrics and the report."""
     with failing_together():
         model = saved.load(config.out / "model")
@@ -50,14 +59,20 @@ def conclude(config: TrainConfig, dataset: Dataset, position: Position, resumed_
         "resumed_at": resumed_at,
         "minutes": round(position.seconds / 60, 2),
         "synthetic": dataset.format == "simulated",
+        **more_metrics,
     }
     on_leader(write_json, config.out / "metrics.json", metrics)
-    on_leader(_write_report, config, dataset, model, evaluation, metrics)
+    on_leader(_write_report, config, dataset, model, evaluation, metrics, more_sections)
     return metrics
 
 
 def _write_report(
-    config: TrainConfig, dataset: Dataset, model: Model, evaluation: Evaluation, metrics: dict[str, Any]
+    config: TrainConfig,
+    dataset: Dataset,
+    model: Model,
+    evaluation: Evaluation,
+    metrics: dict[str, Any],
+    more_sections: Mapping[str, str],
 ) -> None:
     from jaxdet.evaluate.report import write_report  # its plotting library would delay the first step
 
@@ -71,6 +86,7 @@ def _write_report(
         min_score=model.min_score,
         synthetic=metrics["synthetic"],
         anchor_fit=_anchor_fits(config, dataset, model),
+        more_sections=more_sections,
         **evaluation._asdict(),
     )
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
-from jaxdet.detectors.protocol import Detector
+from jaxdet.detectors.protocol import Objective
 from jaxdet.geometry import Objects
 from jaxdet.nets.network import Variables
 from jaxdet.train.config import OptimiserConfig
@@ -26,6 +26,7 @@ class TrainState(NamedTuple):
     average: Variables  # what is validated and saved
     optimiser: optax.OptState
     step: Array
+    constants: Any = None  # further collections that the objective reads, such as a teacher; never saved
 
 
 Step = Callable[[TrainState, Array, Objects, Any], tuple[TrainState, dict[str, Array]]]
@@ -38,7 +39,7 @@ def initial_state(variables: Variables, config: OptimiserConfig) -> TrainState:
 
 
 def gradients(
-    detector: Detector,
+    objective: Objective,
     variables: Variables,
     images: Array,
     labels: Objects,
@@ -53,7 +54,8 @@ def gradients(
     def add_part(carry: tuple[Any, Any], part: tuple[Array, Objects]) -> tuple[tuple[Any, Any], dict[str, Array]]:
         total, stats = carry
         (loss, details), gradient = jax.value_and_grad(
-            lambda params: detector.loss({"params": live(params), "batch_stats": stats}, *part, dtype), has_aux=True
+            lambda params: objective.loss(variables | {"params": live(params), "batch_stats": stats}, *part, dtype),
+            has_aux=True,
         )(variables["params"])
         losses = {"loss": loss} | {f"loss_{name}": term for name, term in details.terms.items()}
         return (optax.tree.add_scale(total, 1 / len(images), gradient), details.batch_stats), losses
@@ -65,26 +67,28 @@ def gradients(
 
 @functools.lru_cache(4)  # so that runs in one process, as of several seeds, trace it once
 def make_step(
-    detector: Detector, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike, backbone_rate: float = 1.0
+    objective: Objective, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike, backbone_rate: float = 1.0
 ) -> Step:
     """`step(state, images, labels, learning_rate)`, which takes over the state's buffers.
 
     The backbone learns at a share of that rate. At none, its gradient is not computed.
     """
-    slowed = detector.backbone_layers if backbone_rate != 1 else frozenset()
+    slowed = objective.backbone_layers if backbone_rate != 1 else frozenset()
 
     def scaled(layers: dict[str, Any]) -> dict[str, Any]:
         return layers | {name: optax.tree.scale(backbone_rate, layers[name]) for name in slowed & layers.keys()}
 
     def step(state: TrainState, images: Array, labels: Objects, rate: Array) -> tuple[TrainState, dict[str, Array]]:
         params, frozen = state.variables["params"], frozenset() if backbone_rate else slowed
-        gradient, stats, losses = gradients(detector, state.variables, images, labels, dtype, frozen)
+        gradient, stats, losses = gradients(
+            objective, state.variables | (state.constants or {}), images, labels, dtype, frozen
+        )
         updates, optimiser = make_optimiser(config, params).update(gradient, state.optimiser, params)
         variables = {"params": optax.tree.add_scale(params, rate, scaled(updates)), "batch_stats": stats}
         share = _AVERAGE_POWER / (state.step + _AVERAGE_POWER) if config.average else 1.0
         average: Any = optax.incremental_update(variables, state.average, share)
         losses["gradient_norm"] = optax.tree.norm(gradient)
-        return TrainState(variables, average, optimiser, state.step + 1), losses
+        return TrainState(variables, average, optimiser, state.step + 1, state.constants), losses
 
     whole, split = replicated(mesh), by_image(mesh)
     return jax.jit(step, in_shardings=(whole, split, split, whole), out_shardings=whole, donate_argnums=0)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import chex
 import flax.linen as nn
@@ -17,14 +17,24 @@ from jaxdet.detectors.inputs import standardise
 from jaxdet.detectors.protocol import LossDetails
 from jaxdet.detectors.yolo import coding, decode, refine
 from jaxdet.detectors.yolo.config import DecodeConfig, LossConfig
-from jaxdet.detectors.yolo.losses import image_loss
+from jaxdet.detectors.yolo.losses import Attempts, image_loss
 from jaxdet.detectors.yolo.refine_losses import refinement_losses
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
-from jaxdet.nets.graph import Graph
+from jaxdet.nets.graph import Graph, Node
 from jaxdet.nets.network import Network, Variables, fold_batch_norm
 
 _OBJECTNESS_PRIOR = -5.0  # a logit: nearly every slot is background
+
+
+class Attempt(NamedTuple):
+    """What a detector made of a labelled batch."""
+
+    terms: dict[str, Array]
+    batch_stats: Any
+    features: list[Array]  # the maps that the heads read
+    raw: Array  # [B, slots, numbers]
+    attempts: Attempts
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Yolo:
     decoding: DecodeConfig
     backbone_end: str | None = None  # the last of the graph's nodes that belongs to its backbone
     backbone: nn.Module | None = None
+    channels: ClassVar[int] = 3
 
     def init(self, key: Array) -> Variables:
         side = max(node.stride for node in self.graph.nodes)
@@ -61,6 +72,12 @@ class Yolo:
     def loss(
         self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32
     ) -> tuple[Array, LossDetails]:
+        terms, batch_stats, *_ = self.attempt(variables, images, labels, dtype)
+        return jnp.stack(list(terms.values())).sum(), LossDetails(terms, batch_stats)
+
+    def attempt(
+        self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32, train: bool = True
+    ) -> Attempt:
         chex.assert_shape(labels.boxes, (images.shape[0], None, 4))
         chex.assert_shape([labels.classes, labels.valid], labels.boxes.shape[:2])
         if self.shape == "quad":
@@ -71,18 +88,20 @@ class Yolo:
         variables = dict(variables)
 
         def run(network: Network, inputs: Array) -> Any:
-            outputs, updated = network.apply(variables, inputs.astype(dtype), True, mutable=["batch_stats"])
+            outputs, updated = network.apply(variables, inputs.astype(dtype), train, mutable=["batch_stats"])
             variables.update(updated)
             return outputs
 
-        raw = coding.flatten(run(self._network, standardise(images)), layout.anchors.shape[1])
+        levels, read = len(self.graph.outputs), tuple(node.name for node in self.feature_nodes)
+        maps = run(Network(Graph(self.graph.nodes, self.graph.outputs + read), self.backbone), standardise(images))
+        raw = coding.flatten(maps[:levels], layout.anchors.shape[1])
         each = functools.partial(image_loss, layout=layout, reach=self.reach, config=self.losses)
         sums, attempts = jax.vmap(each)(raw, labels)
         terms = {name: term.sum() / jnp.maximum(attempts.taken.sum(), len(raw)) for name, term in sums.items()}
         if (refiner := self.refiner) is not None:
             locate = lambda patches: run(Network(refiner), patches)[0]  # noqa: E731
             terms |= refinement_losses(locate, images, raw, labels, attempts, layout, self.reach)
-        return jnp.stack(list(terms.values())).sum(), LossDetails(terms, variables["batch_stats"])
+        return Attempt(terms, variables.get("batch_stats"), maps[levels:], raw, attempts)
 
     def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
         layout, most = self._layout(images), self.decoding.max_detections or self.max_detections
@@ -129,6 +148,18 @@ class Yolo:
     def backbone_layers(self) -> frozenset[str]:
         names = [node.name for node in self.graph.nodes]
         return frozenset(names[: names.index(self.backbone_end) + 1] if self.backbone_end else ())
+
+    @property
+    def graphs(self) -> dict[str, Graph]:
+        return {"graph": self.graph} | ({"refiner": self.refiner} if self.refiner else {})
+
+    def flops(self, height: int, width: int) -> int:
+        return self.graph.flops(height, width)
+
+    @property
+    def feature_nodes(self) -> list[Node]:
+        """Those that the heads read."""
+        return [self.graph[self.graph[name].inputs[0]] for name in self.graph.outputs]
 
     @property
     def _network(self) -> Network:

@@ -21,6 +21,7 @@ _CORNER_WEIGHT = 4.0
 class Attempts(NamedTuple):
     """What the K candidate slots of each of M labels made of it."""
 
+    slots: Array  # [M, K]
     taken: Array  # [M, K]
     quads: Array  # [M, K, 4, 2]; a box is its corners
     true_quads: Array  # likewise, with their corners in the matching order
@@ -61,7 +62,7 @@ def image_loss(
         every_box = coding.decode_boxes(raw[:, 1:5], layout.slots(jnp.arange(len(raw))), reach)
         weight = (target > 0) | ~((geometry.box_iou(every_box, labels.boxes) > _IGNORE_IOU) & labels.valid[None]).any(1)
     terms["objectness"] = (weight * objectness_loss(raw[:, 0], target, config)).sum()
-    return terms, Attempts(taken, quads, true_quads)
+    return terms, Attempts(index, taken, quads, true_quads)
 
 
 def objectness_loss(logits: Array, targets: Array, config: LossConfig) -> Array:
@@ -72,8 +73,11 @@ def objectness_loss(logits: Array, targets: Array, config: LossConfig) -> Array:
 
 def corner_loss(quads: Array, true_quads: Array) -> Array:
     """The mean error of the coordinates, relative to the label's size."""
-    size = jnp.sqrt(jnp.maximum(jnp.ptp(true_quads, axis=-2).prod(-1), 1))
-    return _CORNER_WEIGHT * jnp.abs(quads - true_quads).mean((-2, -1)) / size
+    return _CORNER_WEIGHT * jnp.abs(quads - true_quads).mean((-2, -1)) / label_size(true_quads)
+
+
+def label_size(quads: Array) -> Array:
+    return jnp.sqrt(jnp.maximum(jnp.ptp(quads, axis=-2).prod(-1), 1))
 
 
 def _box_loss(outputs: Outputs, slots: Slots, true_boxes: Array, reach: float, config: LossConfig) -> Array:

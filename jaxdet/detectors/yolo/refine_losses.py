@@ -27,7 +27,7 @@ def refinement_losses(
 ) -> dict[str, Array]:
     """The mean error of the refined corners, and of the verdicts on which patches hold an object."""
     raw, attempts = jax.lax.stop_gradient((raw, attempts))
-    taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
+    _, taken, quads, true_quads = jax.vmap(_some_attempts)(attempts)
     false_quads, false = jax.vmap(functools.partial(_false_alarms, layout=layout, reach=reach))(raw, labels)
     boxes = labels.quads is None
     limit = _MAX_MISS[boxes] * jnp.ptp(true_quads, axis=-2, keepdims=True)
