@@ -13,13 +13,14 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxdet.data.files import write_atomically
+from jaxdet.detectors.rcnn import Rcnn
 from jaxdet.detectors.yolo import Yolo
 from jaxdet.errors import JaxdetError, require
 from jaxdet.infer.model import Model
 from jaxdet.infer.tiles import Tiling
 
 FORMAT = 1
-_KINDS = {"yolo": Yolo}
+_KINDS: dict[str, Any] = {"yolo": Yolo, "rcnn": Rcnn}
 
 
 def save(model: Model, folder: Path) -> None:

@@ -46,8 +46,8 @@ class BlobFinder:
         )
         x, y = (jax.nn.one_hot(jnp.floor(cells[:, axis]).astype(int), image.shape[1 - axis]) for axis in (0, 1))
         scores = jnp.where(masks.any((1, 2)), jnp.array([0.9, 0.8, 0.7]), 0)
-        found = Objects(boxes, scores, jnp.arange(NAMES), scores > 0, patches=y @ masks @ x.swapaxes(1, 2))
-        found = dataclasses.replace(found, valid=found.valid & (scores >= min_score))
+        patches = 0.97 * y @ masks @ x.swapaxes(1, 2)  # at 1, a pixel midway between two cells would be a tie
+        found = Objects(boxes, scores, jnp.arange(NAMES), (scores > 0) & (scores >= min_score), patches=patches)
         found = found.take(jnp.argsort(-scores))
         return jax.tree.map(lambda x: jax.vmap(jnp.where)(found.valid, x, jnp.zeros_like(x)), found)
 
