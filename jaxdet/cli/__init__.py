@@ -13,6 +13,7 @@ _ARGUMENTS = {
     "model": "a model folder, or the run that holds it",
     "data": "a folder of labelled images",
     "source": "an image, a video, or a folder of them",
+    "visible": "an image, or a folder of them",
 }
 
 
@@ -40,6 +41,11 @@ def _parser() -> argparse.ArgumentParser:
     predict = add(commands.predict, "detect in images, and track in videos", "model", "source")
     evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
     export = add(commands.export, "write a TensorFlow SavedModel", "model")
+    fuse = add(commands.fuse, "fuse visible and infrared images with a model's fusion network", "model", "visible")
+    partners = "the infrared partner, or a folder of them (default: found by name)"
+    fuse.add_argument("infrared", type=Path, nargs="?", metavar="INFRARED", help=partners)
+    fuse.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    predict.add_argument("--infrared", type=Path, metavar="PATH", help=f"for a model of pairs, {partners}")
     _add_compression(add(commands.compress, "make a model smaller and faster", "model"))
     for writer in predict, export:
         writer.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,15 +19,32 @@ def inspect(data: Path, as_json: bool) -> None:
     _print(summarise(read_dataset(data)), as_json)
 
 
-def predict(model: Path, source: Path, out: Path, min_score: float | None, pictures: bool, tiles: bool | None) -> None:
+def predict(
+    model: Path,
+    source: Path,
+    infrared: Path | None,
+    out: Path,
+    min_score: float | None,
+    pictures: bool,
+    tiles: bool | None,
+) -> None:
     from jaxdet.infer.predict import predict_files
 
-    done = predict_files(_load(model, tiles), source, out, min_score, pictures)
+    done = predict_files(_load(model, tiles), source, out, min_score, pictures, infrared)
     counts = [f"{count} {name}" for name, count in [("images", done.images), ("frames", done.frames)] if count]
     if counts:
         print(f"{done.detections} detections in {' and '.join(counts)}: {out / 'detections.jsonl'}")
-    if done.errors:
-        sys.exit("\n".join(f"error: {error}" for error in done.errors))
+    _exit_on(done.errors)
+
+
+def fuse(model: Path, visible: Path, infrared: Path | None, out: Path) -> None:
+    from jaxdet.infer.fuse import fuse_files
+
+    done = fuse_files(_load(model, None), visible, infrared, out)
+    if done.pairs:
+        show(done.means)
+        print(f"{done.pairs} fused pictures: {out / 'pictures'}")
+    _exit_on(done.errors)
 
 
 def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: bool | None) -> None:
@@ -66,6 +84,11 @@ def _load(folder: Path, tiles: bool | None) -> "Model":
     use_compilation_cache()
     model = load(folder)
     return model if tiles is None else model.with_tiles(tiles)
+
+
+def _exit_on(errors: Sequence[Exception]) -> None:
+    if errors:
+        sys.exit("\n".join(f"error: {error}" for error in errors))
 
 
 def _print(values: dict[str, Any], as_json: bool) -> None:

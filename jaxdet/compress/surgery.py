@@ -37,7 +37,7 @@ def residual_blocks(graph: Graph) -> dict[str, list[Node]]:
         if add.op != "add" or len(add.inputs) != 2:
             continue
         for skip, end in add.inputs, add.inputs[::-1]:
-            start, wanted, branch = graph.nodes.index(graph[skip]), {end}, []
+            start, wanted, branch = graph.nodes.index(graph[skip]), {end}, list[Node]()
             for node in reversed(graph.nodes[start + 1 : index]):
                 if node.name in wanted:
                     wanted.update(node.inputs)

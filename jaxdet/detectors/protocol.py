@@ -19,6 +19,8 @@ class LossDetails(NamedTuple):
 class Objective(Protocol):
     """All that a training step needs: a hashable description whose methods are pure functions."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def backbone_layers(self) -> frozenset[str]:
         """The names, among the variables, of the layers that a frozen stage holds still."""

@@ -15,6 +15,7 @@ from jaxdet.infer.model import Model
 from jaxdet.train import results
 from jaxdet.train.cluster import is_leader, on_leader
 from jaxdet.train.config import CompressConfig, TrainConfig
+from jaxdet.train.plan import require_fit
 from jaxdet.train.stages import Stages
 from jaxdet.train.teaching import in_classes_of
 
@@ -30,6 +31,8 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     with failing_together():
         original = _original(config)
         dataset = in_classes_of(original, dataset) if original else dataset
+        if original:
+            require_fit(original.detector, dataset)
         stages = Stages(config, dataset, started)
     teacher = teacher if config.distil.active else None
     if original:

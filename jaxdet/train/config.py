@@ -11,6 +11,7 @@ from jaxdet.compress import Budget, DistilConfig
 from jaxdet.data.augment import AugmentConfig
 from jaxdet.data.letterbox import SIDE_MULTIPLE
 from jaxdet.data.tfds.locate import PREFIX
+from jaxdet.detectors.rcnn import RcnnConfig, RcnnDecodeConfig, RcnnLossConfig
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.errors import require
 
@@ -182,6 +183,21 @@ class TrainConfig:
         """With absolute paths, and with the default time limit written out."""
         fields = dataclasses.asdict(self) | {"minutes": self.minutes or (None if self.steps else DEFAULT_MINUTES)}
         return json.loads(json.dumps(fields, default=stored_path))
+
+
+@dataclass(frozen=True)
+class RcnnTrainConfig(TrainConfig):
+    """The same for Mask R-CNN."""
+
+    model: RcnnConfig = RcnnConfig()  # type: ignore[assignment]
+    loss: RcnnLossConfig = RcnnLossConfig()  # type: ignore[assignment]
+    decode: RcnnDecodeConfig = RcnnDecodeConfig()  # type: ignore[assignment]
+    fusion_steps: int = 150
+    """For the fusion network, which is trained first and then held still."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.fusion_steps >= 1, "fusion_steps must be at least 1")
 
 
 def stored_path(path: Path) -> str:

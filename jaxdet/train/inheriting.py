@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxdet.detectors.rcnn import Rcnn
 from jaxdet.errors import JaxdetError
 from jaxdet.infer.saved import load
-from jaxdet.train.config import CompressConfig, TrainConfig
+from jaxdet.train.config import CompressConfig, RcnnTrainConfig, TrainConfig
 
 _INHERITED = "size", "tiles", "crop", "model", "loss", "decode", "augment", "optimiser"
 
 
 def compression_config(model: str | Path, data: str | Path | Sequence[str | Path], out: str | Path) -> TrainConfig:
     """That of `jaxdet compress MODEL --data DATA --out OUT`, to change further and to give to `train`."""
-    stored = load(model).config
+    loaded = load(model)
+    stored, kind = loaded.config, RcnnTrainConfig if isinstance(loaded.detector, Rcnn) else TrainConfig
     sources: Any = data
-    config = TrainConfig(sources, Path(out), init=Path(model), compress=CompressConfig(enabled=True, share=1))
+    config = kind(sources, Path(out), init=Path(model), compress=CompressConfig(enabled=True, share=1))
     try:
         config = _replaced(config, {name: stored[name] for name in _INHERITED if name in stored})
         # As a wish and not a demand, since other devices may not divide it.

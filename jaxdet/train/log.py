@@ -28,9 +28,9 @@ class Log:
     def start(self, step: int) -> None:
         """Drop the rows after the step that the run goes on from."""
         step += self._steps
+        self._events.parent.mkdir(parents=True, exist_ok=True)
         kept = [row for row in read_log(self._out) if row["step"] <= step]
         write_atomically(self._out / "log.jsonl", "".join(json.dumps(row) + "\n" for row in kept).encode())
-        self._events.parent.mkdir(exist_ok=True)
         self._add_event(file_version="brain.Event:2")
         self._add_event(step=step + 1, session_log={"status": "START"})  # TensorBoard's mark of a restart
 

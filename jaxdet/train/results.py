@@ -15,7 +15,7 @@ from jaxdet.evaluate.run import Evaluation, evaluate, failing_together, figures
 from jaxdet.infer import saved
 from jaxdet.infer.model import Model
 from jaxdet.train.cluster import on_leader
-from jaxdet.train.config import TrainConfig
+from jaxdet.train.config import RcnnTrainConfig, TrainConfig
 from jaxdet.train.folder import write_json
 from jaxdet.train.log import read_log
 from jaxdet.train.plan import Plan
@@ -29,9 +29,7 @@ def validate(
     config: TrainConfig, plan: Plan, dataset: Dataset, state: TrainState, position: Position
 ) -> dict[str, float]:
     """Save the model as the last, and as the best if it is. Returns its row of the log."""
-    variables = without_adapters(jax.device_get(state.average))
-    inputs: dict[str, Any] = {"canvas": plan.framing.canvas, "bits": plan.bits, "tiling": plan.tiling}
-    model = Model(plan.detector, variables, dataset.class_names, **inputs, config=config.to_json())
+    model = plan.model(without_adapters(jax.device_get(state.average)), dataset, config)
     matches = evaluate(model, dataset).matches
     scores = summarise(matches)
     model = dataclasses.replace(model, min_score=best_threshold(matches))
@@ -92,7 +90,7 @@ def _write_report(
 
 
 def _anchor_fits(config: TrainConfig, dataset: Dataset, model: Model) -> dict[str, list[float]] | None:
-    if config.model.anchors == "ladder" or config.init:
+    if isinstance(config, RcnnTrainConfig) or config.model.anchors == "ladder" or config.init:
         return None
     framing = Framing(model.canvas, model.tiling.zoom if model.tiling else None)
     return anchor_fits([framing.labels(record) for record in dataset.splits["train"]], _ANCHORS_PLOTTED)

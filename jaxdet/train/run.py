@@ -1,7 +1,6 @@
 """A whole run: from a config and data to a model, its metrics and its report."""
 
 import contextlib
-import logging
 import time
 from typing import Any
 
@@ -18,12 +17,10 @@ from jaxdet.train import devices, folder, results
 from jaxdet.train.cluster import is_leader, join_cluster, on_leader
 from jaxdet.train.compression import compress
 from jaxdet.train.config import TrainConfig
+from jaxdet.train.introduction import introduce_data
 from jaxdet.train.log import Log
 from jaxdet.train.stage import Stage, run_stage
 from jaxdet.train.teaching import in_classes_of
-
-_NOTES_SHOWN = 10
-_log = logging.getLogger(__name__)
 
 
 def train(config: TrainConfig, dataset: Dataset | None = None) -> dict[str, Any]:
@@ -39,7 +36,7 @@ def train(config: TrainConfig, dataset: Dataset | None = None) -> dict[str, Any]
     with folder.naming_errors(config.out), contextlib.ExitStack() as stack:
         on_leader(stack.enter_context, folder.claim(config.out))
         if is_leader():
-            _introduce(config, dataset)
+            introduce_data(config, dataset)
         if config.compress.enabled:
             return compress(config, dataset, teacher, started)
         stage = Stage(config, Log(config.out), teacher=teacher if config.distil.active else None)
@@ -55,12 +52,3 @@ def _training_data(config: TrainConfig, dataset: Dataset | None) -> Dataset:
     dataset = with_validation(dataset)
     require(any(record.labels.count for record in dataset.splits["val"]), "no validation image has a label")
     return dataset
-
-
-def _introduce(config: TrainConfig, dataset: Dataset) -> None:
-    for note in dataset.notes[-_NOTES_SHOWN:]:
-        _log.warning("%s", note)
-    if len(dataset.notes) > _NOTES_SHOWN:
-        _log.warning("%s lists %d more such notes", config.out / "run.json", len(dataset.notes) - _NOTES_SHOWN)
-    images = " and ".join(f"{len(dataset.splits[split]):,} {split}" for split in ("train", "val"))
-    _log.info("Data: %s images (%s)", images, dataset.format)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxdet.compress.objectives import Sparse, without_adapters
-from jaxdet.data.loader import Samples
 from jaxdet.data.records import Dataset
 from jaxdet.detectors.protocol import Objective
+from jaxdet.detectors.rcnn import Rcnn
 from jaxdet.errors import require
 from jaxdet.evaluate.run import failing_together
 from jaxdet.infer.model import Model
@@ -19,9 +19,11 @@ from jaxdet.nets.network import count_parameters
 from jaxdet.train import checkpoints, devices, folder, results
 from jaxdet.train.checkpoints import Checkpoint
 from jaxdet.train.cluster import is_leader, on_leader
-from jaxdet.train.config import TrainConfig
+from jaxdet.train.config import RcnnTrainConfig, TrainConfig
 from jaxdet.train.devices import BatchShape
 from jaxdet.train.feed import Feed
+from jaxdet.train.fusion import with_trained_fusion
+from jaxdet.train.introduction import introduce_plan
 from jaxdet.train.log import Log
 from jaxdet.train.loop import Loop
 from jaxdet.train.plan import Plan, initial_variables, make_plan, plan_of
@@ -29,7 +31,6 @@ from jaxdet.train.position import Position
 from jaxdet.train.step import TrainState, initial_state, make_step
 from jaxdet.train.teaching import distilled
 
-_TINY_SHARE_NOTED = 0.1
 _log = logging.getLogger(__name__)
 
 
@@ -72,17 +73,22 @@ def _make_loop(stage: Stage, dataset: Dataset, started: float) -> Loop:
         start = _find_start(stage, dataset)
     config, mesh, state = stage.config, devices.all_devices(), start.state
     on_leader(_record, stage, dataset, start)
-    objective: Objective = start.plan.detector
+    detector, samples, fixed = start.plan.detector, start.plan.samples(dataset, config), frozenset[str]()
+    if isinstance(detector, Rcnn) and (trainer := detector.fusion_trainer):
+        fixed = detector.fixed_layers
+        if isinstance(config, RcnnTrainConfig) and not (start.checkpoint or stage.origin or config.init):
+            variables = with_trained_fusion(config, trainer, state.variables, samples, start.batch)
+            state = initial_state(variables, config.optimiser)
+    objective: Objective = detector
     if stage.teacher:
-        objective, teacher = distilled(start.plan.detector, stage.teacher, config.distil)
+        objective, teacher = distilled(detector, stage.teacher, config.distil)
         state = state._replace(constants={"teacher": teacher})
     elif stage.sparsity:
-        objective = Sparse(start.plan.detector, stage.sparsity)
-    samples = Samples(dataset.splits["train"], start.plan.framing, config.augment, config.seed, dataset.shape == "box")
+        objective = Sparse(detector, stage.sparsity)
     step = functools.partial(make_step, objective, config.optimiser, mesh, devices.precision(config))
     return Loop(
         config,
-        lambda progress: step(config.backbone_rate(progress)),
+        lambda progress: step(config.backbone_rate(progress), fixed),
         devices.to_devices(state, devices.replicated(mesh)),
         start.position,
         Feed(samples, start.batch, start.position.samples, config.workers),
@@ -126,25 +132,7 @@ def _record(stage: Stage, dataset: Dataset, start: _Start) -> None:
     folder.record_split(config.out, dataset)
     stage.log.start(start.position.step)
     if not stage.origin:
-        _introduce(config, dataset, start)
+        introduce_plan(config, dataset, start.plan, count_parameters(without_adapters(start.state.variables)))
+        _log.info("Batch of %d on %d × %s", start.batch.images, jax.device_count(), jax.devices()[0].device_kind)
     if start.position.step:
         _log.info("Resuming at step %d", start.position.step)
-
-
-def _introduce(config: TrainConfig, dataset: Dataset, start: _Start) -> None:
-    _log.info(
-        "Model: %s detector, %s parameters, %.2f GFLOPs at %d×%d%s",
-        start.plan.detector.shape,
-        f"{count_parameters(without_adapters(start.state.variables)):,}",
-        start.plan.detector.flops(*start.plan.framing.canvas) / 1e9,
-        *start.plan.framing.canvas[::-1],
-        f", from {source}" if (source := config.init or config.pretrained) else "",
-    )
-    if tiling := start.plan.tiling:
-        _log.info("Tiles: images are seen at %.0f%% of their size, a part at a time (--tiles)", 100 * tiling.zoom)
-    for part, whole in start.plan.detector.part_of if config.decode.topology else ():
-        names = dataset.class_names[part], dataset.class_names[whole]
-        _log.info("Rule: %s counts only inside %s, as in the labels (--decode.no-topology turns this off)", *names)
-    if (share := start.plan.framing.tiny_share(dataset.splits["train"])) > _TINY_SHARE_NOTED:
-        _log.warning("%.0f%% of the objects are too small to learn at this scale; raise --size", 100 * share)
-    _log.info("Batch of %d on %d × %s", start.batch.images, jax.device_count(), jax.devices()[0].device_kind)

@@ -43,7 +43,8 @@ class Stages:
     def keep(self, name: str, model: Model) -> Model:
         """A stage that takes no training. The model that was kept first stands."""
         out = self._folder(name)
-        on_leader(lambda: (out / "model").exists() or saved.save(model, out / "model"))
+        if not greatest((out / "model").exists())[0]:
+            on_leader(saved.save, model, out / "model")
         return self._model(out)
 
     def train(

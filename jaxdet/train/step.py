@@ -67,19 +67,27 @@ def gradients(
 
 @functools.lru_cache(4)  # so that runs in one process, as of several seeds, trace it once
 def make_step(
-    objective: Objective, config: OptimiserConfig, mesh: Mesh, dtype: DTypeLike, backbone_rate: float = 1.0
+    objective: Objective,
+    config: OptimiserConfig,
+    mesh: Mesh,
+    dtype: DTypeLike,
+    backbone_rate: float = 1.0,
+    fixed: frozenset[str] = frozenset(),
 ) -> Step:
     """`step(state, images, labels, learning_rate)`, which takes over the state's buffers.
 
-    The backbone learns at a share of that rate. At none, its gradient is not computed.
+    The backbone learns at a share of that rate. No gradient is computed at a share of 0, or for `fixed` layers.
     """
-    slowed = objective.backbone_layers if backbone_rate != 1 else frozenset()
+    rates = dict.fromkeys(objective.backbone_layers if backbone_rate != 1 else (), backbone_rate) | dict.fromkeys(
+        fixed, 0
+    )
+    frozen = frozenset(name for name, rate in rates.items() if not rate)
 
     def scaled(layers: dict[str, Any]) -> dict[str, Any]:
-        return layers | {name: optax.tree.scale(backbone_rate, layers[name]) for name in slowed & layers.keys()}
+        return layers | {name: optax.tree.scale(rates[name], layers[name]) for name in rates.keys() & layers.keys()}
 
     def step(state: TrainState, images: Array, labels: Objects, rate: Array) -> tuple[TrainState, dict[str, Array]]:
-        params, frozen = state.variables["params"], frozenset() if backbone_rate else slowed
+        params = state.variables["params"]
         gradient, stats, losses = gradients(
             objective, state.variables | (state.constants or {}), images, labels, dtype, frozen
         )
