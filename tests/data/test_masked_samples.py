@@ -53,7 +53,7 @@ def pasted(labels, size):
 @pytest.mark.parametrize("place", [(70, 50), (-8, 120)])
 @pytest.mark.parametrize("turning", [{}, {"rotate": 0, "shear": 0}])
 def test_patches_and_boxes_agree_with_a_whole_mask_that_opencv_warps(place, turning):
-    source, config, outcomes = scene(place), dataclasses.replace(GEOMETRY, **turning), set()
+    source, config, outcomes, overlaps = scene(place), dataclasses.replace(GEOMETRY, **turning), set(), []
     labels, whole = Framing(SIZE).labels(source, masks=True), source.read()[..., 0]
     for seed in range(80):
         matrix = random_view(labels, SIZE, VIEW, config, np.random.default_rng(seed))
@@ -65,10 +65,13 @@ def test_patches_and_boxes_agree_with_a_whole_mask_that_opencv_warps(place, turn
         outcomes.add("lost" if not seen.count else "cut" if share < 0.9 else "whole")
         if seen.count:
             (mask,), (x, y, width, height) = pasted(seen, VIEW), cv2.boundingRect(truth.view(np.uint8))
-            assert (mask & truth).sum() / (mask | truth).sum() > 0.9
+            on_edge = cv2.morphologyEx(truth.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0
+            assert (mask != truth)[~on_edge].sum() <= 2  # the tips of corners
+            overlaps.append((mask & truth).sum() / (mask | truth).sum())
             np.testing.assert_allclose(seen.boxes[0], (x, y, x + width, y + height), atol=2.5)
             chex.assert_trees_all_equal(seen.boxes, Objects.from_quads(seen.quads, [0]).boxes)
     assert outcomes == {"lost", "cut", "whole"}
+    assert np.mean(overlaps) > 0.95
 
 
 def test_a_view_of_the_empty_part_of_a_box_has_no_label():

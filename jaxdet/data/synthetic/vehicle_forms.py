@@ -49,4 +49,4 @@ VEHICLES = {
     "truck": Form(assemble(_TRUCK), (32, 50)),
     "tractor": Form(assemble(_TRACTOR), (18, 27)),
 }
-DECOYS = (Form(assemble(_CONTAINER), (24, 42)), Form(assemble(_TANK), (9, 17)), Form(assemble(_BALES), (18, 36)))
+DECOYS = (Form(assemble(_CONTAINER), (24, 42)), Form(assemble(_TANK), (9, 17)), Form(assemble(_BALES), (18, 32)))
