@@ -114,7 +114,7 @@ def _match(truth: Table, found: Table, images: int, class_names: Sequence[str], 
     errors = (corner_errors, centre_errors) if as_quads else (None, None)
     identity = found.images, found.rows, found.classes, found.scores
     fates = tallies[0].hits, tallies[0].ignored, dict(zip(SIZES, tallies[1:], strict=True))
-    return Matches(tuple(class_names), label_counts, *identity, *fates, label_rows, ious, *errors, shape)
+    return Matches(tuple(class_names), label_counts, *identity, *fates, label_rows, ious, errors[0], errors[1], shape)
 
 
 def _close_pairs(found: Table, truth: Table, class_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

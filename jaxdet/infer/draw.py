@@ -53,7 +53,9 @@ def draw(
     colours = [colour or class_colour(index) for index in classes[shown].tolist()]
 
     for row, ink in zip(shown, colours, strict=True):
-        if objects.patches is not None and _draw_mask(canvas, objects.take(row[None]), ink, thickness, colour is None):
+        if objects.patches is not None and _draw_mask(
+            canvas, objects.take(slice(row, row + 1)), ink, thickness, colour is None
+        ):
             continue
         edges = _clipped_edges(corners[row], -2 * thickness, size + 2 * thickness)
         # OpenCV puts whole coordinates at the centres of pixels.

@@ -144,4 +144,4 @@ def _agreeing(expected: Objects, outputs: Mapping[str, np.ndarray], image: int) 
         rows, columns = np.nonzero(pairs)
         gaps = np.abs(expected.patches[rows] - outputs["patches"][image, columns])
         pairs[rows, columns] = gaps.mean((1, 2)) <= _PATCH_TOLERANCE
-    return pairs.any(1)
+    return np.asarray(pairs.any(1))

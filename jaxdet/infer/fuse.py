@@ -41,7 +41,8 @@ def fuse_files(model: Model, visible: Path, infrared: Path | None, out: Path) ->
     partners, pictures, table = find_partners(visible, images, infrared), out / "pictures", out / "quality.csv"
     for path in pictures, table:
         require(not path.exists(), f"{path}: exists already; choose another --out")
-    done, rows = Fused(), []
+    done = Fused()
+    rows: list[tuple[Any, ...]] = []
     for path in partners.files:
         name = path.relative_to(root)
         try:
