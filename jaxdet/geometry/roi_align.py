@@ -46,7 +46,7 @@ def pyramid_align(pyramid: Pyramid, boxes: Array, levels: Array, size: int, samp
     rows, down = _neighbours(boxes[:, 1:2], boxes[:, 3:4], sides[:, :1], size * samples)
     columns, across = _neighbours(boxes[:, 0:1], boxes[:, 2:3], sides[:, 1:], size * samples)
 
-    rows = start[None, :, None] + rows * sides[None, :, :1]
+    rows = start[None, :, None] + rows * sides[None, :, 1:]
     index = (rows[:, None, :, :, None] + columns[None, :, :, None, :]).reshape(4, *rows.shape[1:], size * samples)
     weights = (down[:, None, :, :, None] * across[None, :, :, None, :]).reshape(*index.shape, 1)
     # One gather for all four corners, so that the gradient is one scatter.

@@ -135,6 +135,14 @@ def test_the_backbone_is_filled_and_the_rest_is_kept(mobile, folder):
     assert last["batches"] == NORM_MEMORY
 
 
+def test_a_fourth_input_channel_starts_from_zero(folder, mobile):
+    net = Builder("relu")
+    graph = net.graph(BACKBONES["mobilenetv3"](net, net.input(4)))
+    kernel = read_pretrained(str(folder)).into(graph, {"params": {}, "batch_stats": {}})["params"]["conv1"]["kernel"]
+    np.testing.assert_array_equal(kernel[:, :, :3], mobile["conv_stem.weight"].transpose(2, 3, 1, 0))
+    np.testing.assert_array_equal(kernel[:, :, 3], np.zeros((3, 3, 16)))
+
+
 @pytest.mark.parametrize(("backbone", "scale"), [("mobilenetv3", 0.5), ("resnet18", 1.0)])
 def test_another_width_or_backbone_is_refused(folder, backbone, scale):
     with pytest.raises(JaxdetError, match="fit only the backbone mobilenetv3 at scale 1"):

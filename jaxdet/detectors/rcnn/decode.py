@@ -38,11 +38,11 @@ def detections(
     branches: Sequence[Branch],
     views: Sequence[Seen],
     min_score: Array | float,
-    proposals: int,
     most: int,
     config: RcnnDecodeConfig,
 ) -> Objects:
     """Each branch judges its own proposals, and outlines those of them that survive NMS among all branches."""
+    proposals = config.proposals or 2 * most
     floor = min_score if config.score == "product" else 0.0
     judged = _joined(
         [

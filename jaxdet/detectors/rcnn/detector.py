@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from jaxdet.detectors.inputs import standardise
 from jaxdet.detectors.protocol import LossDetails
 from jaxdet.detectors.rcnn import decode
-from jaxdet.detectors.rcnn.branch import MASK_BINS, SLOT_WIDTH, Branch, Run, Seen
+from jaxdet.detectors.rcnn.branch import SLOT_WIDTH, Branch, Run, Seen
 from jaxdet.detectors.rcnn.config import Pair, RcnnDecodeConfig, RcnnLossConfig
 from jaxdet.detectors.rcnn.fusion import Fusion, FusionTrainer
 from jaxdet.detectors.rcnn.losses import branch_terms
@@ -75,9 +75,9 @@ class Rcnn:
         return jnp.stack(list(terms.values())).sum(), LossDetails(terms, variables["batch_stats"])
 
     def detect(self, variables: Variables, images: Array, min_score: Array | float) -> Objects:
-        run = _predicting(variables)
+        run, most = _predicting(variables), self.decoding.max_detections or self.max_detections
         views = self._views(run, variables, images)
-        return decode.detections(run, self.branches, views, min_score, *self._capacities, self.decoding)
+        return decode.detections(run, self.branches, views, min_score, most, self.decoding)
 
     def proposals(self, variables: Variables, images: Array, count: int) -> Objects:
         """The first stage's best `count` boxes for each image, over all branches, with a class of 0."""
@@ -102,14 +102,7 @@ class Rcnn:
         return dataclasses.replace(self, graph=fold(self.graph), branches=branches), variables
 
     def flops(self, height: int, width: int) -> int:
-        """Of the convolutions on one image, if every proposal and detection is taken up."""
-        proposals, most = self._capacities
-        total = self.graph.flops(height, width) + (self.fusion.flops(height, width) if self.fusion else 0)
-        for branch in self.branches:
-            side = branch.box_head.nodes[-1].stride
-            total += proposals * branch.box_head.flops(side, side)
-        masks = [x.mask_head.flops(MASK_BINS, MASK_BINS) for x in self.branches if x.mask_head]
-        return total + most * max(masks, default=0)
+        return self.graph.flops(height, width) + (self.fusion.flops(height, width) if self.fusion else 0)
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": "rcnn", **dataclasses.asdict(self)}
@@ -136,6 +129,10 @@ class Rcnn:
         return "box" if self.branches[0].mask_head is None else "mask"
 
     @property
+    def graphs(self) -> dict[str, Graph]:
+        return {"graph": self.graph}
+
+    @property
     def backbone_layers(self) -> frozenset[str]:
         names = [node.name for node in self.graph.nodes]
         return frozenset(names[: names.index(self.backbone_end) + 1])
@@ -148,12 +145,6 @@ class Rcnn:
     @property
     def fusion_trainer(self) -> FusionTrainer | None:
         return self.fusion and FusionTrainer(self.fusion, self.losses.ssim_weight)
-
-    @property
-    def _capacities(self) -> tuple[int, int]:
-        """The most proposals of a branch, and the most detections."""
-        most = self.decoding.max_detections or self.max_detections
-        return self.decoding.proposals or 2 * most, most
 
     def _views(self, run: Run, variables: Variables, images: Array) -> list[Seen]:
         chex.assert_shape(images, (None, None, None, {self.channels, 4}))
