@@ -23,7 +23,8 @@ def write_data(root: Path, kind: str, count: int) -> None:
         images, labels = root / "images" / split, root / ("labels" if kind == "yolo" else "annotations")
         images.mkdir(parents=True)
         (labels / split).mkdir(parents=True)
-        entries, annotations = [], []
+        entries = []
+        annotations: list[dict] = []
         for position, index in enumerate(ids):
             image = images / f"{index:08}.jpg"
             if position % LINKS_PER_FILE:

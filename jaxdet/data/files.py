@@ -1,8 +1,12 @@
 """Finding and reading the user's files, with limits and one-line errors."""
 
+import contextlib
+import io
 import json
 import os
-from collections.abc import Callable, Collection
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +21,37 @@ MAX_YAML_DEPTH = 20
 MAX_YAML_ALIASES = 100
 
 
+_listings: ContextVar[dict[Path, list[tuple[str, Path]]] | None] = ContextVar("listings", default=None)
+_FOLDER = "/"  # stands for a folder's suffix
+
+
+@contextlib.contextmanager
+def listing_once() -> Iterator[None]:
+    """Within this, `find_files` lists each folder only once."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
 def find_files(folder: Path, suffixes: Collection[str], recursive: bool = True) -> list[Path]:
     """The files with these suffixes in any letter case, sorted. Hidden files and folders are skipped."""
+    listings = _listings.get()
+    listings = {} if listings is None else listings
 
     def walk(folder: Path, ancestors: frozenset[Path]) -> list[Path]:
         target = folder.resolve()
         if target in ancestors:  # a link back to a folder above
             return []
+        if folder not in listings:
+            listings[folder] = _listing(folder)
         found = []
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name.startswith("."):
-                continue
-            path = folder / entry.name
-            if entry.is_dir():
-                found += walk(path, ancestors | {target}) if recursive else []
-            elif path.suffix.lower() in suffixes and (entry.is_file() or not path.exists()):
-                found.append(path)  # a broken link is kept, so that reading it reports it
+        for suffix, path in listings[folder]:
+            if suffix in suffixes:
+                found.append(path)
+            elif suffix == _FOLDER and recursive:
+                found += walk(path, ancestors | {target})
         return found
 
     try:
@@ -41,12 +60,26 @@ def find_files(folder: Path, suffixes: Collection[str], recursive: bool = True) 
         raise JaxdetError(f"{error.filename}: {error.strerror}") from error
 
 
+def _listing(folder: Path) -> list[tuple[str, Path]]:
+    found = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        name = entry.name
+        if name.startswith("."):
+            continue
+        if entry.is_dir():
+            found.append((_FOLDER, folder / name))
+        elif "." in name and (entry.is_file() or not Path(entry).exists()):  # reading a broken link will report it
+            found.append((sys.intern(name[name.rindex(".") :].lower()), folder / name))
+    return found
+
+
 def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     """A whole file, unless it is too large."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise JaxdetError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
-        return path.read_bytes()
+        with io.FileIO(path) as file:
+            if os.fstat(file.fileno()).st_size > max_bytes:
+                raise JaxdetError(f"{path}: larger than the limit of {max_bytes // 2**20} MiB")
+            return file.readall()
     except OSError as error:
         raise JaxdetError(f"{path}: {error.strerror}") from error
 
@@ -54,7 +87,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """A UTF-8 file, without its byte-order mark and with plain line ends."""
     try:
-        return read_bytes(path, max_bytes).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return read_bytes(path, max_bytes).decode().removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise JaxdetError(f"{path}: not UTF-8 text at line {line}; save it as UTF-8") from error
@@ -62,8 +95,12 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number."""
-    lines = enumerate(read_text(path).split("\n"), 1)
-    return [(number, text) for number, line in lines if (text := line.strip())]
+    return numbered_lines(read_text(path))
+
+
+def numbered_lines(text: str) -> list[tuple[int, str]]:
+    """`read_lines` of a text."""
+    return [(number, stripped) for number, line in enumerate(text.split("\n"), 1) if (stripped := line.strip())]
 
 
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:

@@ -44,10 +44,10 @@ def _jpeg(file: IO[bytes]) -> Header:
 
 
 def _next_marker(file: IO[bytes]) -> int:
-    """Decoders pass over stray bytes and padding. The end of the file is an IndexError."""
-    previous = 0
-    while (byte := file.read(1)[0]) == 0xFF or previous != 0xFF:
-        previous = byte
+    """Decoders pass over stray bytes and padding. The end of the file is a ValueError."""
+    previous, byte = file.read(2)
+    while byte == 0xFF or previous != 0xFF:
+        previous, (byte,) = byte, file.read(1)
     return byte
 
 

@@ -31,7 +31,7 @@ def find_images(folder: str | Path) -> list[Path]:
 def image_size(path: str | Path) -> tuple[int, int]:
     """The height and width that `read_image` gives, from the file's header alone."""
     try:
-        with Path(path).open("rb") as file:
+        with io.BufferedReader(io.FileIO(path)) as file:
             return stream_size(file, path)
     except OSError as error:
         raise JaxdetError(f"{path}: {error.strerror}") from error

@@ -55,6 +55,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what the user should know, a line each, such as labels that were skipped
     skipped: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # skipped labels' classes, by record name
     class_ids: tuple[int, ...] | None = None  # each class's id in the files, where that is not its index, as in COCO
+    imageless: Sequence[Record] = ()  # what a file such as COCO's lists, but is in no split for want of its image
 
     @property
     def has_images(self) -> bool:

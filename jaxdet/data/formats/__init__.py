@@ -4,10 +4,13 @@ Each is a module with `read(path)`, which gives a `Dataset`; `SUFFIXES`, those o
 `fits(file, head)`, which tells one of them by its beginning.
 """
 
+import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from jaxdet.data.files import find_files
+from jaxdet.data.files import find_files, listing_once
 from jaxdet.data.formats import coco, cvat, dota, labelme, lard, ucas_aod, vedai, via, voc, yolo
 from jaxdet.data.formats.outlines import for_shape
 from jaxdet.data.formats.recognition import samples
@@ -40,7 +43,10 @@ def read_dataset(path: str | Path) -> Dataset:
         Path(written).stat()
         # Links are not resolved: labels are found by the names of the folders that the user sees.
         place = Path(os.path.abspath(written))  # noqa: PTH100
-        return _READERS[chosen or _recognise(place)].read(place)
+        with listing_once(), _without_collection():
+            return _READERS[chosen or _recognise(place)].read(place)
+    except RecursionError:
+        raise JaxdetError(f"{path}: a label file is nested deeper than the limit of Python's JSON parser") from None
     except FileNotFoundError as error:
         raise JaxdetError(f"{error.filename}: no such file or folder") from error
     except OSError as error:
@@ -51,6 +57,18 @@ def same_folder(one: str | Path, other: str | Path) -> bool:
     """Whether two paths for `read_dataset` lead to one folder, whatever format or YAML file they name in it."""
     paths = (Path(_without_format(str(path))[0]).resolve() for path in (one, other))
     return len({path.parent if path.is_file() else path for path in paths}) == 1
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Indexing makes millions of objects and no cycles, and searching them for cycles would take much of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _without_format(path: str) -> tuple[str, str | None]:

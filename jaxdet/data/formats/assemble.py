@@ -65,14 +65,15 @@ class _Table:
 
 def assemble(format_name: str, root: Path, sheets: Iterable[Sheet], notes: list[str], names: Names = ()) -> Dataset:
     """Index the images. Class ids are kept if the labels have them; names that are not given in order are sorted."""
-    table, kept, extras, ends = _Table(), [], [], [0]
+    table, extras, ends = _Table(), [], [0]
+    kept: list[Sheet] = []
     skipped: dict[str, list[Label]] = {}
     crowds: dict[int, list[Label]] = {}
     for sheet in sheets:
         if len(sheet.labels) > MAX_OBJECTS:
             raise JaxdetError(f"{sheet.source}: more objects in one image than the limit of {MAX_OBJECTS:,}")
         labels = sheet.labels
-        if any([x.remark or x.crowd or shapes.area(x.quad) < MIN_AREA for x in labels]):  # noqa: C419
+        if any(label.remark or label.crowd or shapes.area(label.quad) < MIN_AREA for label in labels):
             labels, crowds[len(kept)], flat = _sort_out(sheet, notes)
             skipped |= {_name(sheet.image, root): flat} if flat else {}
         extras.append(table.add(labels))
@@ -88,18 +89,20 @@ def assemble(format_name: str, root: Path, sheets: Iterable[Sheet], notes: list[
     partners = infrared_partners(kept, root)
 
     splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
+    imageless: list[Record] = []
+    has_images = any(sheet.has_image for sheet in kept)
     for index, (sheet, fields) in enumerate(zip(kept, extras, strict=True)):
         own = slice(ends[index], ends[index + 1])
         fields |= {"ids": _Numbered(sheet.unit, lines[own])} if sheet.unit else {"lines": lines[own]}
         if regions := crowds.get(index):
             objects = Objects.from_quads([x.quad for x in regions], [ids[x.category] for x in regions])
             fields["crowds"] = Crowds(objects, [x.outline for x in regions])
-        if partners:
+        if partners and sheet.has_image:
             fields["read_infrared"] = functools.partial(read_image, partners[sheet.image])
         objects = Objects(every.boxes[own], every.scores[own], every.classes[own], every.valid[own], quads[own])
         record = _record(sheet, root, objects, fields)
-        for split in sheet.splits:
-            splits[split].append(record)
+        for members in [splits[split] for split in sheet.splits] if sheet.has_image == has_images else [imageless]:
+            members.append(record)
     return Dataset(
         format=format_name,
         class_names=tuple(class_names.values()) if table.seen or apart else (),
@@ -107,6 +110,7 @@ def assemble(format_name: str, root: Path, sheets: Iterable[Sheet], notes: list[
         splits={split: tuple(records) for split, records in splits.items() if records},
         notes=tuple(notes),
         skipped={name: tuple(ids[label.category] for label in group) for name, group in skipped.items()},
+        imageless=tuple(imageless),
     )
 
 

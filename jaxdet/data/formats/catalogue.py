@@ -68,10 +68,10 @@ def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: R
                     cause = f"twice in {file}" if other == file else f"in {other} and {file}; give the path of one"
                     raise JaxdetError(f"{image}: is listed {cause}")
                 owners[image, split] = file
-                check_size(sheet.size, size := image_size(image), f"{file}: {image.name}")
+                if (size := image_size(image)) != sheet.size:
+                    check_size(sheet.size, size, f"{file}: {image.name}")
                 yield sheet._replace(image=image, size=size, splits=(split,))
-        if not owners:
-            yield from absent
+        yield from absent
 
     dataset = assemble(format_name, root, sheets(), notes, names)
     require(dataset.class_names, f"{path}: found no {format_name} labels: no image has an object")

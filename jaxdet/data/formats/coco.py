@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+import mmap
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +23,8 @@ from jaxdet.errors import JaxdetError, require
 SUFFIXES = (".json",)
 
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
-_KEYS = re.compile(r'"(images|annotations|categories)"\s*:\s*\[\s*[{\]]|"licenses"\s*:')
+_LISTS = re.compile(r'"(images|annotations)"\s*:\s*\[\s*\{[^{]*"(file_?name|coco_url|image_id|segmentation|bbox)"')
+_PREAMBLE = re.compile(r'"(info|licenses|categories|images|annotations)"\s*:')
 
 
 class _Annotation(NamedTuple):
@@ -30,7 +33,7 @@ class _Annotation(NamedTuple):
     id: Any
     image: Any
     category: Any
-    box: list[float]
+    box: Sequence[float]
     outline: Outline | None
     angle: float
     crowd: bool
@@ -39,7 +42,13 @@ class _Annotation(NamedTuple):
 
 
 def fits(file: Path, head: str) -> bool:
-    return head.startswith("{") and bool(_KEYS.search(head)) and '"shapes"' not in head
+    if not head.startswith("{") or not _PREAMBLE.search(head) or '"shapes"' in head:
+        return False
+    if _LISTS.search(head):
+        return True
+    # A long list of categories may fill the head, and Label Studio puts one alone beside YOLO labels.
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return all(data.find(key) >= 0 for key in (b'"images"', b'"annotations"', b'"categories"'))
 
 
 def read(path: Path) -> Dataset:
@@ -126,7 +135,7 @@ def _compact(fields: dict[str, Any]) -> Any:
     if "image_id" not in fields or "category_id" not in fields:
         return fields
     try:
-        box = json_values.numbers(fields.get("bbox"), "`bbox`")
+        box = array("d", json_values.numbers(fields.get("bbox"), "`bbox`"))
         if len(box) not in (0, 4):
             raise ValueError(f"`bbox` must be x, y, width and height, but has {len(box)} numbers")
         outline, remark = _outline(segmentation) if (segmentation := fields.get("segmentation")) else (None, "")
@@ -164,7 +173,9 @@ def _label(annotation: _Annotation, number: int, classes: dict[str, str]) -> Lab
     name = classes.get(key := _id(category), key)
     if box and box[2] and box[3]:
         x, y, width, height = box
-        _, _, quad, is_box, *_ = box_label(number, name, x, y, x + width, y + height, angle)
+        quad, is_box = shapes.box_corners(x, y, x + width, y + height), True
+        if angle or width < 0 or height < 0:
+            _, _, quad, is_box, *_ = box_label(number, name, x, y, x + width, y + height, angle)
     elif outline:
         is_box = True
         quad = run_lengths.bounds(outline) if isinstance(outline, dict) else shapes.bounding_quad(np.vstack(outline))

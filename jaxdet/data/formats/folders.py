@@ -1,6 +1,7 @@
 """What the names of folders say about the images in them."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,11 @@ _SPLIT_NAME = re.compile(
     r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)[-_]?(?:\d*|set|data|list|images?|imgs?)"
 )
 _LABELS_ENDING = re.compile(r"(labels?|labeltxt|ann(ot(ation)?)?s?|xmls?)$", re.IGNORECASE)
+
+
+def folder_of(file: Path) -> str:
+    """A file's folder as text, which is many times quicker to make and to hash than `file.parent`."""
+    return str(file).rpartition(os.sep)[0] or os.sep
 
 
 def split_named(name: str) -> str | None:
@@ -44,10 +50,12 @@ def split_by_folder(images: Iterable[Path], root: Path) -> dict[str, list[Path]]
 
 def in_image_folders(pictures: list[Path], root: Path) -> list[Path]:
     """Where there is an `images` folder, pictures outside it are previews, plots and masks."""
-    depth = len(root.parts)
-    return [
-        file for file in pictures if any(part.lower() in IMAGE_FOLDERS for part in file.parts[depth:-1])
-    ] or pictures
+
+    @functools.cache
+    def is_inside(folder: str) -> bool:
+        return any(part.lower() in IMAGE_FOLDERS for part in Path(folder).parts[len(root.parts) :])
+
+    return [file for file in pictures if is_inside(folder_of(file))] or pictures
 
 
 def ordered_splits(

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jaxdet.data.formats.folders import IMAGE_FOLDERS, split_by_folder
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, folder_of, split_by_folder
 from jaxdet.data.formats.lists import list_split, read_list
 from jaxdet.data.formats.pairing import stem
 from jaxdet.data.images import IMAGE_SUFFIXES
@@ -12,7 +12,7 @@ from jaxdet.data.images import IMAGE_SUFFIXES
 
 def find_lists(files: Iterable[Path], root: Path, images: Sequence[Path]) -> list[Path]:
     """The files that list a split: in `ImageSets/Main` or `ImageSets`, or else in the data folder itself."""
-    loose = {stem(image) for image in images if image.parent == root}  # `test.txt` beside `test.jpg` holds labels
+    loose = {stem(image) for image in images if folder_of(image) == str(root)}  # `test.txt` may hold labels
     named = [file for file in files if list_split(file)]
     in_image_sets = [file for file in named if _owner(file) != file.parent]
     return in_image_sets or [file for file in named if file.parent == root and file.stem not in loose]

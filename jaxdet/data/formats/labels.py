@@ -50,14 +50,14 @@ def box_label(line: int, category: int | str, x0: float, y0: float, x1: float, y
     return Label(line, category, shapes.box_corners(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)), True)
 
 
-def polygon_label(line: int, category: int | str, points: Sequence[shapes.Point]) -> Label:
+def polygon_label(line: int, category: int | str, points: Sequence[shapes.Point], may_be_box: bool = True) -> Label:
     """Four corners are a quad. Any other polygon is the outline of a tight quad around it."""
     if len(points) > 4 and points[0] == points[-1]:  # some tools close a polygon by repeating its first corner
         points = points[:-1]
     if len(points) == 4:
         quad = shapes.untangled(points)
         remark = "" if quad is points else "the quad is self-crossing; its corners were put in order"
-        return Label(line, category, quad, shapes.is_upright_box(quad), remark=remark)
+        return Label(line, category, quad, may_be_box and shapes.is_upright_box(quad), False, None, False, remark)
     if len(points) < 3:
         return unusable(line, category, f"a polygon of {len(points)} points")
     corners = checked_corners(points)

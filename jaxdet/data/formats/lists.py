@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jaxdet.data.files import read_lines
-from jaxdet.data.formats.folders import split_named
+from jaxdet.data.formats.folders import SPLITS, split_named
 from jaxdet.errors import JaxdetError
 
 # A title names a column. Digits, dots or slashes in its first one would make it the name of a lost image.
@@ -14,6 +14,8 @@ _TITLE = re.compile(r"[^\d./\\]{0,80}\b((image|img|file)[-_]?(name|id|path)?|nam
 
 def list_split(file: Path) -> str:
     """The split, or `trainval`, that a list's name stands for, or else nothing."""
+    if not file.name.lower().startswith(SPLITS):
+        return ""
     name = re.sub(r"(?<!\d)(19|20)\d\d$", "", file.stem.lower())
     if file.suffix.lower() != ".txt" or any(map(str.isdigit, name)):  # `train_001.txt` holds a lost image's labels
         return ""

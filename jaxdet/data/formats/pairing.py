@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jaxdet.data.files import find_files
-from jaxdet.data.formats.folders import IMAGE_FOLDERS, VISIBLE_FOLDERS, split_of
+from jaxdet.data.formats.folders import IMAGE_FOLDERS, VISIBLE_FOLDERS, folder_of, split_of
 from jaxdet.errors import JaxdetError
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -46,8 +46,8 @@ def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collecti
     """
 
     @functools.cache
-    def labels_in(folder: Path) -> tuple[dict[str, Path], dict[str, Path]]:
-        folders = places.of(folder)
+    def labels_in(folder: str) -> tuple[dict[str, Path], dict[str, Path]]:
+        folders = places.of(Path(folder))
         if len(twins := [place for place in folders[:-1] if place in preferred]) > 1:
             raise JaxdetError(f"{folder}: has labels in both {twins[0]} and {twins[1]}; keep one of these folders")
         folders = [place for place in folders if place in preferred] or folders
@@ -55,11 +55,11 @@ def pair_labels(images: Iterable[Path], places: LabelPlaces, preferred: Collecti
         exact = {stem(file): file for file in reversed(files)}
         return exact, {name.casefold(): file for name, file in exact.items()}
 
-    pairs = {image: labels_in(image.parent)[0].get(stem(image)) for image in images}
+    pairs = {image: labels_in(folder_of(image))[0].get(stem(image)) for image in images}
     taken = set(pairs.values())
     for image, file in pairs.items():  # on Windows and macOS, `IMG.xml` is the label file of `img.jpg`
         for key in () if file else (_folded, _pair_name):
-            if (other := labels_in(image.parent)[1].get(key(image))) and other not in taken:
+            if (other := labels_in(folder_of(image))[1].get(key(image))) and other not in taken:
                 pairs[image] = other
                 break
     return {image: file for image, file in pairs.items() if file}
@@ -69,10 +69,10 @@ def pair_strays(
     images: Iterable[Path], found: Iterable[Path], paired: dict[Path, Path], root: Path
 ) -> dict[Path, Path]:
     """More pairs, from the label folders that `pair_labels` did not use. None joins two splits."""
-    served = {image.parent for image, file in paired.items() if file.parent != image.parent}
-    used = {file.parent for file in paired.values()}
-    images = [image for image in images if image not in paired and image.parent not in served]
-    found = [file for file in found if file.parent not in used]
+    served = {folder_of(image) for image, file in paired.items() if folder_of(file) != folder_of(image)}
+    used = set(map(folder_of, paired.values()))
+    images = [image for image in images if image not in paired and folder_of(image) not in served]
+    found = [file for file in found if folder_of(file) not in used]
     owners: dict[Path, Path] = {}
     for strict, key in itertools.product((True, False), (stem, _folded, _pair_name)):
         namesakes, done = _grouped((file for file in found if file not in owners), key), set(owners.values())
@@ -91,7 +91,9 @@ def unpaired_notes(
 ) -> list[str]:
     """Notes on whole splits without label files, and on label files that were not used."""
     bare = [split for split, images in splits.items() if files.keys().isdisjoint(images)]
-    paired, namesakes = set(files.values()), _grouped(itertools.chain(files, *splits.values()), _folded)
+    paired = set(files.values())
+    unused = [file for file in found if file not in paired]
+    namesakes = _grouped(itertools.chain(files, *splits.values()), _folded) if unused else {}
 
     def cause(file: Path) -> str:
         for image in namesakes.get(_folded(file), []):
@@ -101,7 +103,7 @@ def unpaired_notes(
 
     return [
         *(f"{root}: no {split} image has a label file, so all count as background" for split in bare),
-        *(f"{file}: skipped, as {cause(file)}" for file in found if file not in paired),
+        *(f"{file}: skipped, as {cause(file)}" for file in unused),
     ]
 
 

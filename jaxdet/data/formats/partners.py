@@ -32,7 +32,8 @@ def without_infrared(pictures: list[Path], root: Path) -> list[Path]:
 
 def infrared_partners(sheets: Sequence[Sheet], root: Path) -> dict[Path, Path]:
     """The partner of every image, of the same size, or else of none."""
-    partners = _find([sheet.image for sheet in sheets if sheet.has_image and not sheet.embedded], root)
+    sheets = [sheet for sheet in sheets if sheet.has_image]
+    partners = _find([sheet.image for sheet in sheets if not sheet.embedded], root)
     for sheet in sheets if partners else ():
         require(sheet.image in partners, f"{sheet.image}: has no infrared partner, though other images have one")
         (height, width), partner = image_size(partners[sheet.image]), partners[sheet.image]

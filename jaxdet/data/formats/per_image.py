@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jaxdet.data.files import find_files
 from jaxdet.data.formats.assemble import assemble
-from jaxdet.data.formats.folders import in_image_folders, ordered_splits, split_of
+from jaxdet.data.formats.folders import folder_of, in_image_folders, ordered_splits, split_of
 from jaxdet.data.formats.image_sets import find_lists, split_images
 from jaxdet.data.formats.labels import Sheet
 from jaxdet.data.formats.pairing import LabelPlaces, pair_labels, pair_strays, unpaired_notes
@@ -31,9 +31,9 @@ def read_folder(path: Path, format_name: str, places: LabelPlaces, fits: Test, r
     found = [file for file in files_that_fit(everything, (places.suffix,), fits) if file not in lists]
     notes: list[str] = []
     found = _without_spares(found, pictures, places, notes)
-    label_folders, usual = {file.parent for file in found}, set(in_image_folders(pictures, root))
-    images = [file for file in pictures if file in usual or file.parent in label_folders]
-    files = pair_labels(images, places, label_folders)
+    label_folders, usual = set(map(folder_of, found)), set(in_image_folders(pictures, root))
+    images = [file for file in pictures if file in usual or folder_of(file) in label_folders]
+    files = pair_labels(images, places, set(map(Path, label_folders)))
     files |= pair_strays(images, found, files, root)
     paired = set(files.values())
     strays = each_that_fits((file for file in found if file not in paired), fits) if places.embeds else []
@@ -74,13 +74,13 @@ def bare_sheets(files: Sequence[Path], root: Path, read_labels: ReadLabels, note
 
 
 def _without_spares(found: list[Path], pictures: list[Path], places: LabelPlaces, notes: list[str]) -> list[Path]:
-    folders = {file.parent for file in found}
-    spares = {folder for folder in folders if any(part in folder.name.lower() for part in places.spare)}
-    spares -= {picture.parent for picture in pictures}
+    folders = set(map(folder_of, found))
+    spares = {folder for folder in folders if any(part in Path(folder).name.lower() for part in places.spare)}
+    spares -= set(map(folder_of, pictures))
     if spares == folders:
         return found
     notes += [f"{folder}: skipped, as such a folder repeats the labels as upright boxes" for folder in sorted(spares)]
-    return [file for file in found if file.parent not in spares]
+    return [file for file in found if folder_of(file) not in spares]
 
 
 def _spelling_notes(root: Path, names: Sequence[str]) -> list[str]:

@@ -29,8 +29,12 @@ def turned_corners(x: float, y: float, width: float, height: float, angle: float
 
 def is_upright_box(quad: Quad) -> bool:
     """Whether every edge is level or plumb, but for rounding."""
-    edges = zip(quad, (*quad[1:], quad[0]), strict=True)
-    return all(min(abs(ax - bx), abs(ay - by)) <= 1e-3 for (ax, ay), (bx, by) in edges)
+    ax, ay = quad[-1]
+    for bx, by in quad:
+        if abs(ax - bx) > 1e-3 and abs(ay - by) > 1e-3:
+            return False
+        ax, ay = bx, by
+    return True
 
 
 def area(quad: Quad) -> float:
@@ -42,9 +46,10 @@ def area(quad: Quad) -> float:
 def untangled(quad: Quad) -> Quad:
     """The same corners in an order whose edges do not cross. Any other quad, concave too, is unchanged."""
     a, b, c, d = quad
-    if _cross(a, b, c, d):
+    abc, abd, acd, bcd = _side(a, b, c), _side(a, b, d), _side(a, c, d), _side(b, c, d)
+    if abc * abd < 0 and acd * bcd < 0:  # each of ab and cd has the ends of the other on both its sides
         return a, c, b, d
-    if _cross(b, c, d, a):
+    if bcd * abc < 0 and abd * acd < 0:
         return a, b, d, c
     return quad
 
@@ -57,11 +62,6 @@ def enclosing_quad(polygon: Sequence[Point] | np.ndarray) -> Quad:
     # OpenCV's search is greedy, and on a rounded outline the best rectangle can beat it.
     candidates = [cv2.approxPolyN(hull, 4).reshape(-1, 2), cv2.boxPoints(cv2.minAreaRect(hull))]
     return min(([(x, y) for x, y in corners.tolist()] for corners in candidates if len(corners) == 4), key=area)
-
-
-def _cross(a: Point, b: Point, c: Point, d: Point) -> bool:
-    """Whether the segment from a to b crosses the one from c to d."""
-    return _side(a, b, c) * _side(a, b, d) < 0 and _side(c, d, a) * _side(c, d, b) < 0
 
 
 def _side(a: Point, b: Point, point: Point) -> float:

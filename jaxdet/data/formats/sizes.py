@@ -11,7 +11,7 @@ def stated_size(height: Any, width: Any) -> tuple[int, int]:
     """From numbers or text, with 0 for what is left empty. Anything else is a ValueError."""
     sides = [number(str(side).replace(",", ".")) if side else 0 for side in (height, width)]
     if not (0 <= sides[0] <= MAX_PIXELS and 0 <= sides[1] <= MAX_PIXELS):
-        raise ValueError(f"{str(width)[:20]}×{str(height)[:20]} is not the size of an image")
+        raise ValueError(f"{width!r:.20} and {height!r:.20} are not the width and height of an image")
     return round(sides[0]), round(sides[1])
 
 

@@ -39,7 +39,7 @@ def parse_rows(
 
 def fields(text: str) -> list[str]:
     """A line split at spaces, tabs, semicolons or commas, without quotes and with decimal commas made points."""
-    text = _QUOTED.sub(r"\2", text)
+    text = _QUOTED.sub(r"\2", text) if '"' in text or "'" in text else text
     row = text.replace(";", " ").split()
     if "," not in text:
         return row
@@ -62,8 +62,11 @@ def is_number(field: str) -> bool:
 
 def finite_numbers(row: list[str]) -> list[float]:
     """The fields' values, or a ValueError that quotes the first bad one."""
-    values = list(map(number, row))
-    if not all(map(math.isfinite, values)):
+    try:
+        values = list(map(float, row))
+    except ValueError:
+        values = [math.nan]
+    if not all(map(math.isfinite, values)) or "_" in "".join(row):
         field = next(field for field in row if not math.isfinite(number(field)))
         raise ValueError(f"{field[:40]!r} is not a finite number")
     return values

@@ -51,7 +51,7 @@ def read(path: Path) -> Dataset:
     def read_known(sheet: Sheet, file: Path, notes: list[str]) -> Sheet:
         size = sheet.size if sheet.has_image else (_NOMINAL_SIDE, _NOMINAL_SIDE)
         labels = read_labels(file, size, notes)
-        if bad := next((label for label in labels if int(label.category) > last_id), None):
+        for bad in [label for label in labels if int(label.category) > last_id]:
             cause = f"class {bad.category} is beyond the names in {names_file} (0 to {last_id})"
             raise JaxdetError(f"{file}:{bad.line}: {cause}")
         return sheet._replace(size=size, labels=labels)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxdet.data.files import find_files, read_lines, read_yaml
-from jaxdet.data.formats.folders import SPLITS, split_named
+from jaxdet.data.formats.folders import SPLITS, folder_of, split_named
 from jaxdet.data.formats.lists import list_split
 from jaxdet.data.formats.pairing import NAMES_FILES
 from jaxdet.data.formats.text import class_name
@@ -32,13 +32,15 @@ def read_config(path: Path) -> Config:
         file = _find_yaml(path)
         return _from_yaml(file) if file else Config(path, (path,), _image_lists(path), {})
     if path.suffix.lower() not in _YAML_SUFFIXES or not path.is_file():
-        raise JaxdetError(f"{path}: expected a folder of labelled images, or its YAML file")
+        raise JaxdetError(
+            f"{path}: expected a folder of labelled images, or its YAML file, or a label file of a known format"
+        )
     return _from_yaml(path)
 
 
 def find_names(root: Path, label_files: Iterable[Path]) -> tuple[Path | None, dict[int, str]]:
     """A file such as `classes.txt`, in the data folder or on the way to the labels, and its names by id."""
-    folders = dict.fromkeys(file.parent for file in label_files)
+    folders = [file.parent for file in {folder_of(file): file for file in label_files}.values()]
     above = [parent for folder in folders for parent in folder.parents if parent.is_relative_to(root)]
     for folder in dict.fromkeys([root, *folders, *above]):
         for file in find_files(folder, (".txt", ".names", ".labels"), recursive=False):

@@ -1,22 +1,30 @@
 """The lines of a YOLO label file: a class id, then a box, a quad or a polygon in fractions of the image."""
 
+import re
 from pathlib import Path
 
-from jaxdet.data.files import read_lines
+from jaxdet.data.files import numbered_lines, read_text
 from jaxdet.data.formats import shapes
 from jaxdet.data.formats.labels import MAX_REACH, Label, polygon_label
 from jaxdet.data.formats.text import finite_numbers, number, parse_rows
 
 MAX_CLASS_ID = 9_999
 
+# Most files are plain lines of boxes or quads with values from 0 to 1, which need none of the checks.
+_PLAIN = re.compile(r"(?:[0-9]{1,4}(?:(?: (?:0\.[0-9]++|[01](?:\.0++)?+)){4}){1,2}(?:\n|\Z))*+")
+
 
 def read_labels(path: Path, size: tuple[int, int], notes: list[str]) -> list[Label]:
     """The labels of an image of this height and width."""
+    text = read_text(path)
+    if _PLAIN.fullmatch(text):
+        rows = enumerate(map(str.split, text.splitlines()), 1)
+        return [_label(line, int(row[0]), list(map(float, row[1:])), size) for line, row in rows]
 
     def label(line: int, fields: list[str]) -> Label:
         return _label(line, _class_id(fields[0]), _numbers(fields[1:]), size)
 
-    return parse_rows(path, read_lines(path), label, notes)
+    return parse_rows(path, numbered_lines(text), label, notes)
 
 
 def _class_id(field: str) -> int:
@@ -46,5 +54,5 @@ def _label(line: int, class_id: int, values: list[float], size: tuple[int, int])
             raise ValueError("a box's width and height cannot be negative")
         quad = shapes.box_corners((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height)
         return Label(line, class_id, quad, True)
-    points = [(x * width, y * height) for x, y in zip(values[::2], values[1::2], strict=True)]
-    return polygon_label(line, class_id, points)._replace(is_box=False)
+    points = [(values[i] * width, values[i + 1] * height) for i in range(0, len(values), 2)]
+    return polygon_label(line, class_id, points, may_be_box=False)
