@@ -8,6 +8,7 @@ import numpy as np
 from jaxdet.data.names import distinct
 from jaxdet.data.records import Dataset, Record
 from jaxdet.data.splits import can_be_split, with_validation
+from jaxdet.errors import require
 from jaxdet.geometry import Objects
 
 
@@ -15,10 +16,12 @@ def combine(datasets: Sequence[Dataset], titles: Sequence[str]) -> Dataset:
     """Each keeps or gets its own validation split, and its title goes before its images' names."""
     names = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.class_names))
     paired = all(dataset.paired for dataset in datasets)
+    imaged = any(dataset.has_images for dataset in datasets)
     quads = any(dataset.shape == "quad" for dataset in datasets)
     splits: dict[str, list[Record]] = {}
     notes, skipped = [], {}
     for title, own in zip(distinct(titles), datasets, strict=True):
+        require(own.has_images or not imaged, f"{title}: has labels but no images, so it cannot join data that has")
         dataset = with_classes(with_validation(own) if can_be_split(own) else own, names)
         for split, records in dataset.splits.items():
             splits.setdefault(split, []).extend(_within(title, record, paired) for record in records)
@@ -56,7 +59,7 @@ def with_classes(dataset: Dataset, names: tuple[str, ...]) -> Dataset:
 
     splits = {split: tuple(map(relabelled, records)) for split, records in dataset.splits.items()}
     skipped = {name: tuple(ids[list(classes)].tolist()) for name, classes in dataset.skipped.items()}
-    return dataclasses.replace(dataset, class_names=names, splits=splits, skipped=skipped)
+    return dataclasses.replace(dataset, class_names=names, splits=splits, skipped=skipped, class_ids=None)
 
 
 def _within(title: str, record: Record, paired: bool) -> Record:

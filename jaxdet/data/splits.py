@@ -42,6 +42,11 @@ def can_be_split(dataset: Dataset) -> bool:
     return sum(bool(record.labels.count) for record in dataset.splits.get("train", ())) >= 2
 
 
+def unique_records(dataset: Dataset) -> list[Record]:
+    """Every image once, even one that is in two splits."""
+    return list({record.name: record for split in dataset.splits.values() for record in split}.values())
+
+
 def split_to_json(dataset: Dataset) -> dict[str, list[str]]:
     """The names of each split's images, to save with a run."""
     return {split: [record.name for record in records] for split, records in dataset.splits.items()}

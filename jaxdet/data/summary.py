@@ -7,27 +7,37 @@ from typing import Any
 import numpy as np
 
 from jaxdet.data.records import Dataset, Record
+from jaxdet.data.splits import unique_records
+from jaxdet.geometry import anchor_fit, cluster_anchors
+
+_SCALES = {"tiny": 0, "small": 16, "medium": 32, "large": 96}  # the least side of a square of the box's area
+_ANCHOR_COUNTS = 1, 3, 6, 9
+_FITTED_SIZES = 2000
 
 
 def summarise(dataset: Dataset) -> dict[str, Any]:
     """Counts and sizes, ready for JSON.
 
-    `objects` counts the labels in the files, `skipped` ones too. An image in two splits counts once in the totals.
+    `objects` counts the labels in the files, crowds and `skipped` ones too. An image in two splits counts once.
     """
-    records = list({record.name: record for split in dataset.splits.values() for record in split}.values())
+    records = unique_records(dataset)
     counts = _class_counts(dataset, records)
     classes = dict.fromkeys(dataset.class_names, 0)
     for class_id, count in counts.items():
         classes[dataset.class_names[class_id]] += count
-    sizes = np.array([record.size for record in records]).reshape(-1, 2)
-    boxes = np.concatenate([np.zeros((0, 4)), *(record.labels.boxes for record in records)])
+    sizes = np.array([record.size for record in records if all(record.size)]).reshape(-1, 2)
+    boxes = _object_sizes(records)
+    crowds = sum(len(record.crowds.outlines) for record in records if record.crowds)
     return {
         "format": dataset.format,
         "shape": dataset.shape,
         "images": len(records),
         "objects": counts.total(),
-        "skipped": counts.total() - len(boxes),
+        "skipped": counts.total() - len(boxes) - crowds,
         "difficult": sum(int(record.difficult.sum()) for record in records if record.difficult is not None),
+        "masks": sum(bool(outline) for record in records for outline in record.outlines or ()),
+        "crowds": crowds,
+        "infrared": dataset.paired,
         "background_images": sum(not record.labels.count for record in records),
         "classes": classes,
         "splits": {
@@ -35,15 +45,38 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             for name, split in dataset.splits.items()
         },
         "image_size": _size_range(sizes[:, ::-1]),
-        "object_size": _size_range(boxes[:, 2:] - boxes[:, :2]),
+        "object_size": _size_range(boxes),
         "notes": list(dataset.notes),
     }
+
+
+def object_scales(dataset: Dataset) -> dict[str, int]:
+    """How many boxes are below 16, 32 and 96 pixels, and how many above."""
+    sides = np.sqrt(_object_sizes(unique_records(dataset)).prod(1))
+    return dict(zip(_SCALES, np.histogram(sides, [*_SCALES.values(), np.inf])[0].tolist(), strict=True))
+
+
+def anchor_summary(dataset: Dataset) -> dict[str, Any] | None:
+    """The boxes' mean IoU with the best of a few clustered anchors, and the most numerous anchors, in image pixels."""
+    sizes = _object_sizes(dataset.splits.get("train") or unique_records(dataset))
+    sizes = np.random.default_rng(0).permutation(sizes[(sizes > 0).all(1)])[:_FITTED_SIZES]
+    if not len(sizes):
+        return None
+    anchors = [cluster_anchors(sizes, count) for count in _ANCHOR_COUNTS]
+    fits = {str(len(found)): round(anchor_fit(sizes, found), 3) for found in anchors}
+    return {"mean_iou": fits, "sizes": anchors[-1].astype(float).round(1).tolist()}
+
+
+def _object_sizes(records: Iterable[Record]) -> np.ndarray:
+    boxes = np.concatenate([np.zeros((0, 4)), *(record.labels.boxes for record in records)])
+    return boxes[:, 2:] - boxes[:, :2]
 
 
 def _class_counts(dataset: Dataset, records: Iterable[Record]) -> Counter[int]:
     counts: Counter[int] = Counter()
     for record in records:
         counts.update([*record.labels.classes.tolist(), *dataset.skipped.get(record.name, ())])
+        counts.update(record.crowds.regions.classes.tolist() if record.crowds else ())
     return counts
 
 

@@ -1,8 +1,11 @@
+import dataclasses
+import json
+
 import numpy as np
 import pytest
 
 from jaxdet.data.records import Dataset, Record
-from jaxdet.data.splits import with_validation
+from jaxdet.data.splits import split_to_json, with_validation
 from jaxdet.errors import JaxdetError
 from jaxdet.geometry import Objects
 
@@ -63,3 +66,30 @@ def test_both_sides_get_labels():
 def test_too_little_data(splits, message):
     with pytest.raises(JaxdetError, match=message):
         with_validation(dataset(**splits))
+
+
+def videos(*lengths):
+    """Frames whose names interleave, so that only `sequence` tells their videos."""
+    return [
+        dataclasses.replace(record, sequence=f"video{index}")
+        for index, length in enumerate(lengths)
+        for record in frames(range(index, length * len(lengths), len(lengths)))
+    ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whole_videos_are_held_out(seed):
+    rng = np.random.default_rng(seed)
+    records = videos(*rng.integers(10, 40, rng.integers(8, 20)))
+    data = with_validation(dataset(train=records + frames(range(5000, 5020))))
+    train, val = ({record.sequence for record in data.splits[split]} for split in ("train", "val"))
+    assert train & val == {None}
+    assert 0.05 < len(data.splits["val"]) / (len(records) + 20) < 0.35
+    assert len(set(numbers(data, "train") + numbers(data, "val"))) == len(records) + 20
+    shuffled = with_validation(dataset(train=frames(range(5000, 5020)) + records[::-1]))
+    assert json.loads(json.dumps(split_to_json(data))) == split_to_json(shuffled)
+
+
+def test_two_equal_videos_give_runs_of_frames():
+    data = with_validation(dataset(train=videos(50, 50)))
+    assert numbers(data, "val") == list(range(71, 100, 2))

@@ -11,6 +11,7 @@ from typing import Any
 from jaxdet.errors import JaxdetError, require
 
 Entry = tuple[bytes, Callable[[], bytes]]  # an example, and how to read it again from any thread
+_RANDOM_ACCESS = "readahead_buffer_size:0,max_parallelism:0"
 _HEAD, _TAIL = 12, 4  # of a TFRecord: its length with a checksum, and its own checksum
 
 
@@ -25,7 +26,7 @@ def library(module: str = "tensorflow_datasets") -> Any:
 
 @functools.cache
 def example_type() -> Any:
-    return library("tensorflow_datasets.proto.tf_example_pb2").Example
+    return library("tensorflow_datasets.proto").tf_example_pb2.Example
 
 
 @functools.cache
@@ -56,7 +57,7 @@ ENTRIES = {"array_record": array_record_entries, "tfrecord": tfrecord_entries}
 def _array_record(path: Path) -> Iterator[Any]:
     """Opened for each use: a data set may have more shards than a process may have open files."""
     try:
-        reader = array_records().ArrayRecordReader(str(path), "readahead_buffer_size:0,max_parallelism:0", 2**15)
+        reader = array_records().ArrayRecordReader(str(path), _RANDOM_ACCESS, file_reader_buffer_size=2**15)
         with contextlib.closing(reader):
             yield reader
     except (RuntimeError, IndexError) as error:
