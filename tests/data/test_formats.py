@@ -302,17 +302,18 @@ def test_coco_layouts_and_classes_by_name(tmp_path, layout):
 
 def test_listed_images_that_are_absent_repeated_or_outside(tmp_path):
     images = ["a.png", "../../lost.png", "a.png"]
-    content = coco([BOX | {"image_id": index, "category_id": 3} for index in range(3)], images)
+    content = coco([BOX | {"image_id": index, "category_id": 3} for index in range(4)], images)
     dataset = read_dataset(write(tmp_path, {"a.png": IMAGE, "b.png": IMAGE, "a.json": content}))
     assert (dataset.class_names, first(dataset).labels.classes.tolist()) == (("car", "3"), [1, 1])
-    assert (names(dataset), [record.name for record in dataset.imageless]) == ({"train": ["a.png"]}, ["lost.png"])
-    assert "lost.png and its 1 labels" in dataset.notes[0] and "b.png" in dataset.notes[1]
+    assert names(dataset) == {"train": ["a.png"]}
+    assert [record.name for record in dataset.imageless] == ["lost.png", "image id 3"]
+    assert "lost.png and its 1 labels" in dataset.notes[0] and "b.png" in dataset.notes[2]
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.json": coco([BOX | {"image_id": 4}])}, "a.json: annotation 7: no image has the id 4"),
+        ({"a.json": coco([]) | {"images": [{"id": 4, "file_name": x} for x in "ab"]}}, "two images have the id 4"),
         ({"a.json": coco([{"bbox": [1, 2, 3, 4, 5]}])}, r"annotations\[0\]: `bbox` must be"),
         ({"a.json": coco([{"bbox": [0.1, 0.2, 0.3, 0.4]}])}, "look like fractions"),
         ({"a.json": coco([{"segmentation": MASK | {"counts": "99"}}])}, "do not add up"),

@@ -71,12 +71,9 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
             json_values.listed(content.pop(key, None), f"`{key}`") for key in ("images", "annotations", "categories")
         )
         classes = _classes(categories)
-        groups: dict[str, list[int]] = {_id(json_values.mapping(x, "an image").get("id")): [] for x in images}
+        by_name, groups = _groups(images)
     except ValueError as error:
         raise JaxdetError(f"{file}: {error}") from None
-    require(len(groups) == len(images), f"{file}: two images have the same id")
-    by_name: dict[str, list[int]] = {}  # an image that is listed under two ids has the labels of both
-    groups = {key: by_name.setdefault(str(_written(image)), []) for key, image in zip(groups, images, strict=True)}
     names += classes.values()
     ids |= {name: int(key) for key, name in classes.items() if key.isdecimal() and len(key) < 19}
     numbered = all(type(x) is _Annotation and type(x.id) is int and abs(x.id) < 2**63 for x in annotations)
@@ -85,9 +82,9 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
         if type(annotation) is not _Annotation:
             cause = annotation if isinstance(annotation, ValueError) else "expected an `image_id` and a `category_id`"
             raise JaxdetError(f"{place(file, unit, index)}: {cause}")
-        if (group := groups.get(_id(annotation.image))) is None:
-            where = place(file, unit, annotation.id if numbered else index)
-            raise JaxdetError(f"{where}: no image has the id {_id(annotation.image)[:40]}")
+        if (group := groups.get(key := _id(annotation.image))) is None:  # files that were cut down leave these
+            images.append({"file_name": f"image id {key[:40]}"})
+            group = groups[key] = by_name.setdefault(_written(images[-1]), [])
         group.append(index)
     for position, image in enumerate(images):
         if (group := by_name.pop(str(_written(image)), None)) is None:
@@ -99,6 +96,17 @@ def _sheets(file: Path, names: list[str], ids: dict[str, int]) -> Iterator[Sheet
             yield _sheet(image, file, labels, unit)
         except ValueError as error:
             raise JaxdetError(f"{file}: images[{position}]: {error}") from None
+
+
+def _groups(images: list[Any]) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """A list for each image's annotations, by name and by id. An image under two ids has the labels of both."""
+    by_name: dict[str, list[int]] = {}
+    by_id: dict[str, list[int]] = {}
+    for image in images:
+        group = by_name.setdefault(str(_written(json_values.mapping(image, "an image"))), [])
+        if by_id.setdefault(key := _id(image.get("id")), group) is not group:
+            raise ValueError(f"two images have the id {key[:40]}")
+    return by_name, by_id
 
 
 def _sheet(image: dict[str, Any], file: Path, labels: list[Label], unit: str) -> Sheet:
