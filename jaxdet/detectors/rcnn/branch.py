@@ -49,7 +49,8 @@ class Branch:
     def from_json(cls, fields: dict[str, Any]) -> Self:
         lists = {name: tuple(fields[name]) for name in ("windows", "anchors", "levels")}
         heads = {name: fields[name] and Graph.from_json(fields[name]) for name in ("box_head", "mask_head")}
-        return cls(**fields | lists | heads)
+        merged: dict[str, Any] = fields | lists | heads
+        return cls(**merged)
 
     @property
     def heads(self) -> tuple[Graph, ...]:

@@ -144,7 +144,7 @@ class Rcnn:
 
     @property
     def fusion_trainer(self) -> FusionTrainer | None:
-        return self.fusion and FusionTrainer(self.fusion, self.losses.ssim_weight)
+        return FusionTrainer(self.fusion, self.losses.ssim_weight) if self.fusion else None
 
     def _views(self, run: Run, variables: Variables, images: Array) -> list[Seen]:
         chex.assert_shape(images, (None, None, None, {self.channels, 4}))

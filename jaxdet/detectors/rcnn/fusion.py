@@ -22,6 +22,7 @@ _UNIT = 32.0  # grey levels to 1 of the network's values
 _MID_GREY = 127.5
 _INITIAL_NOISE = 0.02  # of a usual random kernel
 _LEAST_ACTIVITY = 1e-6
+_TRAINING_SIDE = 64  # of the middle of each sample; the network sees so little that more would only cost time
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Fusion:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {name: Graph.from_json(fields[name]) for name in ("encoder", "decoder")})
+        encoder, decoder = Graph.from_json(fields["encoder"]), Graph.from_json(fields["decoder"])
+        return cls(encoder, decoder, fields["base"], fields["threshold"])
 
     @property
     def layers(self) -> frozenset[str]:
@@ -119,7 +121,8 @@ class FusionTrainer:
         self, variables: Variables, images: Array, labels: Objects, dtype: DTypeLike = jnp.float32
     ) -> tuple[Array, LossDetails]:
         """The labels go unused, and the network computes in float32, as grey levels need."""
-        grey = sources(images)
+        top, left = (max(side - _TRAINING_SIDE, 0) // 2 for side in images.shape[1:3])
+        grey = sources(images[:, top : top + _TRAINING_SIDE, left : left + _TRAINING_SIDE])
         rebuilt = self.fusion.reconstruct(variables, grey)
         mse, unlike = jnp.mean(((rebuilt - grey) / _UNIT) ** 2), self.ssim_weight * (1 - ssim(rebuilt, grey).mean())
         return mse + unlike, LossDetails({"mse": mse, "ssim": unlike}, variables["batch_stats"])

@@ -28,8 +28,8 @@ def branch_terms(run: Run, branch: Branch, seen: Seen, labels: Objects, config: 
         seen.raw, dataclasses.replace(labels, valid=own)
     )
     terms = {
-        "objectness": (first.objectness.sum(), first.count.sum()),
-        "proposal": (first.position.sum(), first.count.sum()),
+        "objectness": (first.objectness.sum(), first.anchors.sum()),
+        "proposal": (first.position.sum(), first.anchors.sum()),
     }
     sample = functools.partial(sampling.sample_regions, layout=seen.layout, count=config.rois)
     regions = jax.vmap(sample)(jax.lax.stop_gradient(seen.raw), labels, own)

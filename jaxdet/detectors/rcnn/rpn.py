@@ -24,7 +24,7 @@ class Sums(NamedTuple):
 
     objectness: Array
     position: Array
-    count: Array
+    anchors: Array
 
 
 def anchors_at(layout: Layout, index: Array) -> Array:
