@@ -19,7 +19,8 @@ def combine(datasets: Sequence[Dataset], titles: Sequence[str]) -> Dataset:
     imaged = any(dataset.has_images for dataset in datasets)
     quads = any(dataset.shape == "quad" for dataset in datasets)
     splits: dict[str, list[Record]] = {}
-    notes, skipped = [], {}
+    notes: list[str] = []
+    skipped: dict[str, tuple[int, ...]] = {}
     for title, own in zip(distinct(titles), datasets, strict=True):
         require(own.has_images or not imaged, f"{title}: has labels but no images, so it cannot join data that has")
         dataset = with_classes(with_validation(own) if can_be_split(own) else own, names)

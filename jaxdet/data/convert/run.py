@@ -91,7 +91,7 @@ def _shaped(dataset: Dataset, target: str) -> Dataset:
 
 def _finish(splits: Splits, target: str, out: Path, copy: bool) -> list[str]:
     """Copy the images, and list those whose names had to change."""
-    renamed = {}
+    renamed: dict[str, str] = {}
     for split, items in splits.items():
         folder = _WRITERS[target].IMAGES.format(split=split).strip("/")
         copy_images((item for item in items if copy and item.record.has_image), out / folder)
