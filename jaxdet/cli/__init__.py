@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxdet import __version__
-from jaxdet.cli import commands
+from jaxdet.cli import commands, data_commands
 from jaxdet.cli.console import reporting
 from jaxdet.cli.settings import add_set_flag
 
 _ARGUMENTS = {
     "model": "a model folder, or the run that holds it",
-    "data": "a folder of labelled images",
+    "data": "a folder of labelled images, or tfds:NAME",
     "source": "an image, a video, or a folder of them",
     "visible": "an image, or a folder of them",
 }
@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
             subparser.add_argument(name, type=Path, metavar=name.upper(), help=_ARGUMENTS[name])
         return subparser
 
-    inspect = add(commands.inspect, "count and check labelled images", "data")
+    data_commands.add_to(subparsers)
     predict = add(commands.predict, "detect in images, and track in videos", "model", "source")
     evaluate = add(commands.evaluate, "score a model against labels", "model", "data")
     export = add(commands.export, "write a TensorFlow SavedModel", "model")
@@ -58,8 +58,7 @@ def _parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             help="detect in overlapping tiles of a large image (default: the model's own way)",
         )
-    for reader in inspect, evaluate:
-        reader.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
+    evaluate.add_argument("--json", dest="as_json", action="store_true", help="print JSON alone")
     return parser
 
 

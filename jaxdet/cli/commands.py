@@ -12,13 +12,6 @@ if TYPE_CHECKING:
     from jaxdet.infer.model import Model
 
 
-def inspect(data: Path, as_json: bool) -> None:
-    from jaxdet.data.formats import read_dataset
-    from jaxdet.data.summary import summarise
-
-    _print(summarise(read_dataset(data)), as_json)
-
-
 def predict(
     model: Path,
     source: Path,
@@ -58,7 +51,11 @@ def evaluate(model: Path, data: Path, split: str | None, as_json: bool, tiles: b
         dataset = with_validation(dataset)
     split = split or next((name for name in ("val", "test") if dataset.splits.get(name)), "train")
     figures = run.figures(loaded, run.evaluate(loaded, dataset, split))
-    _print(figures | {"split": split, "notes": list(dataset.notes)}, as_json)
+    figures |= {"split": split, "notes": list(dataset.notes)}
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        show(figures)
 
 
 def export(model: Path, out: Path, min_score: float | None, tiles: bool | None) -> None:
@@ -89,10 +86,3 @@ def _load(folder: Path, tiles: bool | None) -> "Model":
 def _exit_on(errors: Sequence[Exception]) -> None:
     if errors:
         sys.exit("\n".join(f"error: {error}" for error in errors))
-
-
-def _print(values: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(values))
-    else:
-        show(values)

@@ -11,7 +11,7 @@ from jaxdet.data.masks import label_patches
 from jaxdet.data.records import Dataset, Record
 from jaxdet.errors import JaxdetError
 from jaxdet.geometry import Objects
-from jaxdet.infer.draw import _caption, class_colour, draw
+from jaxdet.infer.draw import caption, class_colour, draw
 
 TILES, COLUMNS = 24, 6
 SIDE, STRIP = 320, 18  # of a tile, and of the line of text below it
@@ -89,4 +89,4 @@ def _legend(dataset: Dataset, width: int) -> list[np.ndarray]:
 
 
 def _tag(text: str, colour: tuple[int, int, int]) -> np.ndarray:
-    return _caption(text.encode(errors="replace").decode(), colour, 12)[:STRIP, :SIDE]
+    return caption(text.encode(errors="replace").decode(), colour, 12)[:STRIP, :SIDE]

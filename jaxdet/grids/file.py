@@ -79,7 +79,7 @@ def read_grid(path: Path) -> Grid:
     try:
         return _grid(path, tomllib.loads(read_text(path, MAX_BYTES)))
     except ValueError as error:
-        raise JaxdetError(f"{path}: not valid TOML: {error}") from error
+        raise JaxdetError(f"{path}: not valid TOML: {error}; a title line needs a #, and decimals a point") from error
     except RecursionError:
         raise JaxdetError(f"{path}: nested too deeply") from None
 

@@ -66,7 +66,7 @@ def draw(
         occupied = extents[shown] + (thickness + 1) * np.array([-1, -1, 1, 1])
         for index, (row, ink) in enumerate(zip(shown, colours, strict=True)):
             title = class_names[classes[row]] if titles is None else titles[int(row)]
-            tag = _caption(f"{title} {scores[row]:.2f}", ink, max(12, round(scale / 60)))
+            tag = caption(f"{title} {scores[row]:.2f}", ink, max(12, round(scale / 60)))
             tag = tag[: size[1], : size[0]]
             x0, y0, x1, y1 = place = _free_place(np.array(tag.shape[1::-1]), occupied[index], occupied, size)
             canvas[y0:y1, x0:x1] = tag
@@ -121,7 +121,7 @@ def _free_place(tag_size: np.ndarray, extent: np.ndarray, occupied: np.ndarray, 
 
 
 @functools.lru_cache(maxsize=1024)
-def _caption(text: str, colour: Colour, font_size: int) -> np.ndarray:
+def caption(text: str, colour: Colour, font_size: int) -> np.ndarray:
     text, font = " ".join(text.split()), _font(font_size)
     tag = Image.new("RGB", (round(font.getlength(text)) + font_size // 2, round(1.3 * font_size)), colour)
     ink = "black" if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else "white"

@@ -91,7 +91,7 @@ def fuser(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 def quality(picture: np.ndarray, pair: np.ndarray) -> list[float]:
     """The entropy of a picture's grey levels, and their SSIM and correlation with the pair's, averaged over the two.
 
-    These are `nets.fusion_quality`'s measures on the host, where a new size of image compiles nothing.
+    They are worked out on the host, where a new size of image compiles nothing.
     """
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     counts = np.unique(grey, return_counts=True)[1]

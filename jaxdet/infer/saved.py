@@ -13,14 +13,12 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxdet.data.files import write_atomically
-from jaxdet.detectors.rcnn import Rcnn
-from jaxdet.detectors.yolo import Yolo
+from jaxdet.detectors.kinds import detector_from_json
 from jaxdet.errors import JaxdetError, require
 from jaxdet.infer.model import Model
 from jaxdet.infer.tiles import Tiling
 
 FORMAT = 1
-_KINDS: dict[str, Any] = {"yolo": Yolo, "rcnn": Rcnn}
 
 
 def save(model: Model, folder: Path) -> None:
@@ -75,7 +73,7 @@ def load(folder: str | Path) -> Model:
         require(_digest(description["detector"]) == description["detector_sha256"], f"{path}: damaged (wrong checksum)")
         height, width = description["input"]["canvas"]
         return Model(
-            detector=_KINDS[description["detector"]["kind"]].from_json(description["detector"]),
+            detector=detector_from_json(description["detector"]),
             variables=unflatten_dict(safetensors.numpy.load(weights), sep="/"),
             class_names=tuple(description["class_names"]),
             canvas=(height, width),

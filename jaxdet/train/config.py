@@ -192,7 +192,7 @@ class RcnnTrainConfig(TrainConfig):
     model: RcnnConfig = RcnnConfig()  # type: ignore[assignment]
     loss: RcnnLossConfig = RcnnLossConfig()  # type: ignore[assignment]
     decode: RcnnDecodeConfig = RcnnDecodeConfig()  # type: ignore[assignment]
-    fusion_steps: int = 150
+    fusion_steps: int = 100
     """For the fusion network, which is trained first and then held still."""
 
     def __post_init__(self) -> None:

@@ -26,6 +26,7 @@ from jaxdet.data.loader import Samples
 from jaxdet.data.records import Crowds, Dataset, Record
 from jaxdet.data.sources import includes, open_data
 from jaxdet.data.splits import split_to_json, with_validation
+from jaxdet.data.tfds.shards import library
 from jaxdet.errors import JaxdetError
 from jaxdet.geometry import Objects
 
@@ -274,7 +275,7 @@ def test_sources_combine_by_class_name(tmp_path):
 @pytest.fixture
 def tfds(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    return pytest.importorskip("tensorflow_datasets")
+    return library()
 
 
 def test_tfds_loses_nothing(tmp_path, tfds):

@@ -14,7 +14,7 @@ from jaxdet.detectors.rcnn import build_rcnn
 from jaxdet.infer import fuse
 from jaxdet.infer.model import Model
 from jaxdet.infer.saved import save
-from jaxdet.nets import fusion_quality
+from jaxdet.nets.ssim import ssim
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +42,11 @@ def test_windows_leave_no_seam(model):
 
 
 @pytest.mark.parametrize("size", [(40, 50), (6, 30)])
-def test_the_measures_are_those_of_training(size):
-    @jax.jit
+def test_the_measures_agree_with_their_definitions(size):
     def measures(grey, sources):
-        likenesses = (f(grey[None], sources).mean() for f in (fusion_quality.ssim, fusion_quality.correlation))
-        return fusion_quality.entropy(grey), *likenesses
+        shares = np.bincount(grey.ravel()) / grey.size
+        correlation = np.mean([np.corrcoef(grey.ravel(), source.ravel())[0, 1] for source in sources])
+        return -sum(p * np.log2(p) for p in shares if p), jax.jit(ssim)(grey[None], sources).mean(), correlation
 
     image = pair(*size)
     picture = image[..., :3] // 3 + image[..., 3:] // 2

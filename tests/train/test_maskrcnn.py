@@ -33,7 +33,7 @@ def trained(tmp_path_factory):
 def test_the_recipe_learns_masks_from_pairs(trained):
     metrics, model = json.loads((trained / "metrics.json").read_text()), jaxdet.load(trained)
     assert (model.detector.shape, model.paired, metrics["steps"]) == ("mask", True, 200)
-    assert metrics["ap50"] > 0.05 and metrics["box_ap50"] > 0.05
+    assert metrics["ap50"] > 0.15 and metrics["box_ap50"] > 0.15
 
 
 def test_the_fusion_network_is_saved_as_its_own_stage_left_it(trained):

@@ -16,12 +16,9 @@ _HEAD, _TAIL = 12, 4  # of a TFRecord: its length with a checksum, and its own c
 
 
 def library(module: str = "tensorflow_datasets") -> Any:
-    """A module of the optional packages, which are told to stay away from Google Cloud Storage."""
-    try:
-        importlib.import_module("tensorflow_datasets.core.utils.gcs_utils").__dict__["_is_gcs_disabled"] = True
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise JaxdetError(f"TensorFlow Datasets needs {error.name}: pip install 'jaxdet[tfds]'") from error
+    """Imported only when it is used, since that is slow, and told to stay away from Google Cloud Storage."""
+    importlib.import_module("tensorflow_datasets.core.utils.gcs_utils").__dict__["_is_gcs_disabled"] = True
+    return importlib.import_module(module)
 
 
 @functools.cache

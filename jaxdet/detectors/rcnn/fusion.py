@@ -14,9 +14,9 @@ from jax.typing import DTypeLike
 from jaxdet.detectors.protocol import LossDetails
 from jaxdet.detectors.rcnn.config import RcnnConfig
 from jaxdet.geometry import Objects
-from jaxdet.nets.fusion_quality import luminance, ssim
 from jaxdet.nets.graph import Builder, Graph
 from jaxdet.nets.network import Network, Variables
+from jaxdet.nets.ssim import luminance, ssim
 
 _UNIT = 32.0  # grey levels to 1 of the network's values
 _MID_GREY = 127.5

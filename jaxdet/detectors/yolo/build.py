@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdet import geometry
+from jaxdet.detectors.sizing import detection_capacity, width_scale
 from jaxdet.detectors.yolo.coding import slot_width
 from jaxdet.detectors.yolo.config import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.detectors.yolo.detector import Yolo
@@ -21,7 +22,6 @@ from jaxdet.nets.graph import Builder, Node
 from jaxdet.nets.necks import NECKS
 
 _SMALLEST_CELLS, _LARGEST_PIXELS = 1.75, 230.0  # the sides of the ladder's first and last square
-_ACCELERATOR_SCALE = 4.0
 _PROBE_SIDE = 256
 _FITTED_SIZES = 2000
 
@@ -42,8 +42,7 @@ def build_yolo(
     A `backbone` of your own, called as `backbone(images, train)`, returns feature maps from fine to coarse, each of
     half the side of the one before.
     """
-    grows = model.backbone in ("compact", "fine") and model.neck == "compact" and jax.default_backend() != "cpu"
-    net = Builder(model.activation, model.scale or (_ACCELERATOR_SCALE if grows else 1.0))
+    net = Builder(model.activation, width_scale(model.scale, model.backbone, model.neck))
     quads = model.shape != "box"
     features = (
         _inputs_from(backbone, net) if backbone else BACKBONES[model.backbone](net, net.input(3))[-model.levels :]
@@ -53,7 +52,6 @@ def build_yolo(
     if loss.corner_order == "paper":
         anchors = np.asarray(geometry.paper_order(anchors))
     width = len(anchors) // len(levels) * slot_width(classes, quads)
-    crowd = crowd or max((len(objects.valid) for objects in labels), default=0)
     return Yolo(
         graph=net.graph([net.linear(level, width) for level in levels]),
         refiner=refiner_graph(Builder(model.activation, net.scale**0.5, "refine_"), not quads)
@@ -63,7 +61,7 @@ def build_yolo(
         anchors=tuple(anchors.ravel().tolist()),
         reach=0.5 if loss.radius <= 0.5 else loss.radius + 0.75,
         part_of=geometry.find_parts(labels),
-        max_detections=max(50, min(3 * crowd, crowd + 300)),
+        max_detections=detection_capacity(labels, crowd),
         losses=loss,
         decoding=decode,
         backbone_end=features[-1].name,

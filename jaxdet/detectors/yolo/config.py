@@ -5,6 +5,7 @@ from typing import Literal
 
 from jaxdet.errors import require
 from jaxdet.geometry.seeding import Seeding
+from jaxdet.nets.backbones import BackboneName
 from jaxdet.nets.graph import Activation
 
 
@@ -14,19 +15,7 @@ class YoloConfig:
 
     shape: Literal["auto", "box", "quad"] = "auto"
     """What is predicted for each object; "auto" is quads, unless the data has only boxes."""
-    backbone: Literal[
-        "compact",
-        "fine",
-        "darknet49",
-        "darknet53",
-        "cspdarknet53",
-        "mobilenetv3",
-        "resnet18",
-        "resnet34",
-        "resnet50",
-        "resnet101",
-        "resnet152",
-    ] = "compact"
+    backbone: BackboneName = "compact"
     neck: Literal["compact", "yolov3", "top_down", "panet", "separable_panet"] = "compact"
     levels: Literal[3, 4] = 3
     """Heads at strides 8, 16 and 32, or at 4 too."""

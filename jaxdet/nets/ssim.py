@@ -1,11 +1,9 @@
-"""Measures of a fused picture. Each takes grey images [..., H, W] from 0 to 255, and gives a number for each."""
+"""Brightness and its structural similarity, for images from 0 to 255."""
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-
-from jaxdet.geometry.arrays import ratio
 
 _LUMA = 0.299, 0.587, 0.114
 _WINDOW, _SIGMA = 11, 1.5
@@ -18,22 +16,8 @@ def luminance(images: ArrayLike) -> Array:
     return red + green + blue
 
 
-def entropy(grey: ArrayLike) -> Array:
-    """Of the histogram of 256 levels, in bits."""
-    levels = jnp.clip(jnp.round(jnp.asarray(grey, jnp.float32)), 0, 255).astype(jnp.int32)
-    counts = jnp.vectorize(lambda image: jnp.bincount(image.ravel(), length=256), signature="(h,w)->(n)")(levels)
-    shares = counts / counts.sum(-1, keepdims=True)
-    return (shares * jnp.log2(1 / jnp.where(counts > 0, shares, 1))).sum(-1)
-
-
-def correlation(a: ArrayLike, b: ArrayLike) -> Array:
-    """Pearson's coefficient; 0 if either image is blank."""
-    x, y = (x - x.mean((-2, -1), keepdims=True) for x in (jnp.asarray(a, jnp.float32), jnp.asarray(b, jnp.float32)))
-    return ratio((x * y).mean((-2, -1)), x.std((-2, -1)) * y.std((-2, -1)))
-
-
 def ssim(a: ArrayLike, b: ArrayLike) -> Array:
-    """The structural similarity of Wang et al. (2004), averaged over the Gaussian windows that lie in the image."""
+    """That of Wang et al. (2004) for grey images [..., H, W], averaged over the Gaussian windows inside them."""
     x, y = jnp.asarray(a, jnp.float32), jnp.asarray(b, jnp.float32)
     mean_x, mean_y, squares, product = map(_blur, (x, y, x * x + y * y, x * y))
     both, each = mean_x * mean_y, mean_x**2 + mean_y**2

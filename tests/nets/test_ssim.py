@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxdet.nets.fusion_quality import correlation, entropy, luminance, ssim
+from jaxdet.nets.ssim import luminance, ssim
 
 RNG = np.random.default_rng(0)
 A = RNG.uniform(0, 255, (20, 26))
@@ -19,16 +19,6 @@ def test_ssim_agrees_with_its_definition():
     structure = (2 * (mean(A * B) - a * b) + 7.65**2) / (mean(A * A) - a**2 + mean(B * B) - b**2 + 7.65**2)
     found = jax.jit(ssim)(np.stack([A, A]), np.stack([B, A]))
     np.testing.assert_allclose(found, [(brightness * structure).mean(), 1], atol=1e-4)
-
-
-def test_correlation_is_pearsons_and_zero_for_a_blank_image():
-    found = jax.jit(correlation)(np.stack([A, A]), np.stack([B, np.full_like(B, 7)]))
-    np.testing.assert_allclose(found, [np.corrcoef(A.ravel(), B.ravel())[0, 1], 0], atol=1e-5)
-
-
-def test_entropy_counts_bits():
-    levels = np.arange(256).reshape(16, 16)
-    np.testing.assert_allclose(jax.jit(entropy)(np.stack([levels, levels % 4, levels * 0])), [8, 2, 0], atol=1e-5)
 
 
 def test_luminance_is_opencvs():
