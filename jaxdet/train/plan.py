@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import jax
 
+from jaxdet.data.formats import for_shape
 from jaxdet.data.framing import Framing, choose_canvas, choose_tiles, needs_tiles
 from jaxdet.data.loader import Samples
 from jaxdet.data.pairs import with_infrared
@@ -57,6 +58,7 @@ class Plan:
 
     def samples(self, dataset: Dataset, config: TrainConfig) -> Samples:
         pairs, masks = self.detector.channels == 4, self.detector.shape == "mask"
+        dataset = for_shape(dataset, self.detector.shape)
         records = (with_infrared(dataset) if pairs else dataset).splits["train"]
         return Samples(records, self.framing, config.augment, config.seed, dataset.shape == "box", masks)
 
