@@ -11,6 +11,7 @@ from typing import Any
 from jaxdet.cli.recipe import run_recipe
 from jaxdet.compress import Budget
 from jaxdet.data.augment import AugmentConfig
+from jaxdet.data.formats import for_shape
 from jaxdet.data.records import Dataset
 from jaxdet.data.sources import open_data
 from jaxdet.data.synthetic import ApproachConfig, simulate_approaches
@@ -69,7 +70,7 @@ EVALUATION_FIELDS = ("simulator.val_look",)  # cells of a grid that differ only 
 
 
 def load_data(config: Config) -> Dataset:
-    return open_data(config.data) if config.data else simulate_approaches(config.simulator)
+    return for_shape(open_data(config.data), "quad") if config.data else simulate_approaches(config.simulator)
 
 
 def run(config: Config) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     `objects` counts the labels in the files, crowds and `skipped` ones too. An image in two splits counts once.
     """
     records = unique_records(dataset)
-    counts = _class_counts(dataset, records)
+    counts = _class_counts(dataset, [*records, *dataset.imageless])
     classes = dict.fromkeys(dataset.class_names, 0)
     for class_id, count in counts.items():
         classes[dataset.class_names[class_id]] += count
@@ -33,7 +33,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "shape": dataset.shape,
         "images": len(records),
         "objects": counts.total(),
-        "skipped": counts.total() - len(boxes) - crowds,
+        "skipped": _class_counts(dataset, records).total() - len(boxes) - crowds,
         "difficult": sum(int(record.difficult.sum()) for record in records if record.difficult is not None),
         "masks": sum(bool(outline) for record in records for outline in record.outlines or ()),
         "crowds": crowds,

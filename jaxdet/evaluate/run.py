@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from jaxdet.data.formats import for_shape
 from jaxdet.data.records import Dataset, Record
 from jaxdet.errors import JaxdetError, require
 from jaxdet.evaluate import proposals
@@ -38,6 +39,7 @@ def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
 
     Masks are compared if both the model and the data have them, else quads likewise, else boxes.
     """
+    dataset = for_shape(dataset, model.detector.shape)
     records = dataset.splits.get(split, ())
     require(records, f"the data has no {split} split; it has {', '.join(dataset.splits)}")
     require(
