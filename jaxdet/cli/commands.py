@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxdet.cli.console import show
+from jaxdet.errors import require
 
 if TYPE_CHECKING:
     from jaxdet.infer.model import Model
+
+_SETTLED = {"model", "loss", "decode", "size", "tiles", "init", "pretrained", "out", "data", "fusion_steps"}
 
 
 def predict(
@@ -71,6 +74,8 @@ def compress(model: Path, data: list[Path], out: Path, settings: list[tuple[str,
     from jaxdet.train import compression_config, train
 
     changes = dict(settings) | {name: x for name, x in flags.items() if x is not None}
+    for name in changes:
+        require(name.split(".")[0] not in _SETTLED, f"--set {name}: that is settled by the model, and cannot change")
     show_run(out, train(apply(compression_config(model, data, out), changes)))
 
 

@@ -11,7 +11,7 @@ from jaxdet.compress.surgery import residual_blocks
 from jaxdet.data.records import Dataset
 from jaxdet.evaluate.bootstrap import Key, difference_interval
 from jaxdet.evaluate.metrics import summarise
-from jaxdet.evaluate.run import Evaluation, evaluate
+from jaxdet.evaluate.run import Evaluation, evaluate, images_for
 from jaxdet.infer.model import Model
 from jaxdet.nets.network import count_parameters
 
@@ -48,7 +48,7 @@ def compare(stages: Sequence[Measured], chosen: Measured) -> dict[str, Any]:
         changes[key] = {"change": round(new[key] - old[key], 4), "low": round(low, 4), "high": round(high, 4)}
     return {
         "chosen": chosen.name,
-        "kept": {name: round(new[name] / old[name], 4) if old[name] else 0.0 for name in _sizes(chosen.model)},
+        "kept": {name: round(new[name] / old[name], 4) if old[name] else 1.0 for name in _sizes(chosen.model)},
         "speed_up": round(old["latency_ms"] / new["latency_ms"], 2),
         "accuracy": changes,
         "stages": rows,
@@ -71,10 +71,10 @@ def _latencies(stages: Sequence[Measured]) -> list[float]:
     records = records[:: -(-len(records) // _TIMED_IMAGES)]
     rounds: list[np.ndarray] = []
     while len(rounds) <= _TIMED_ROUNDS and np.sum(rounds[1:]) < _TIMED_SECONDS:
-        image = records[len(rounds) % len(records)].read()
+        images = images_for(stages[0].model, records[len(rounds) % len(records)])
         ends = [time.perf_counter()]
         for stage in stages:
-            stage.model(image)
+            stage.model(*images)
             ends.append(time.perf_counter())
         rounds.append(np.diff(ends))
     return np.median(rounds[1:], 0).tolist()  # the first round compiles

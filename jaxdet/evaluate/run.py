@@ -77,7 +77,7 @@ def figures(model: Model, evaluation: Evaluation) -> dict[str, Any]:
         "images": len(evaluation.records),
         "difficult_labels": sum(int(r.difficult.sum()) for r in evaluation.records if r.difficult is not None),
         "parameters": count_parameters(model.variables),
-        "frames_per_second": round(_frames_per_second(model, *_images(model, evaluation.records[0])), 1),
+        "frames_per_second": round(_frames_per_second(model, *images_for(model, evaluation.records[0])), 1),
     }
 
 
@@ -110,13 +110,13 @@ def _proposal_recall(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     return proposals.recall(evaluation.records, found, evaluation.matches.shape == "mask")
 
 
-def _images(model: Model, record: Record) -> tuple[np.ndarray, np.ndarray | None]:
+def images_for(model: Model, record: Record) -> tuple[np.ndarray, np.ndarray | None]:
     return record.read(), record.read_infrared() if model.paired and record.read_infrared else None
 
 
 def _detect(model: Model, records: Sequence[Record], min_score: float = _LEAST_SCORE) -> list[Objects]:
     def read(record: Record) -> np.ndarray:
-        return model.as_input(*_images(model, record), name=record.name)
+        return model.as_input(*images_for(model, record), name=record.name)
 
     # A process with no share still needs a row to pad with.
     share = records[jax.process_index() :: jax.process_count()] or records[:1]

@@ -23,10 +23,7 @@ FORMAT = 1
 
 def save(model: Model, folder: Path) -> None:
     """Write the folder, replacing a model that is there only once the new one is whole."""
-    arrays = flatten_dict(jax.device_get(model.variables), sep="/")
-    # safetensors writes an array's memory as it lies, whatever its strides.
-    weights = safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
-    detector = model.detector.to_json()
+    weights, detector = weights_of(model), model.detector.to_json()
     scaling = {"scaling": "tiles", **dataclasses.asdict(model.tiling)} if model.tiling else {"scaling": "letterbox"}
     names = (
         {"names": ["images", "infrared"], "infrared_bits": model.infrared_bits}
@@ -53,6 +50,12 @@ def save(model: Model, folder: Path) -> None:
         folder.rename(old)
     new.rename(folder)
     shutil.rmtree(old, ignore_errors=True)
+
+
+def weights_of(model: Model) -> bytes:
+    arrays = flatten_dict(jax.device_get(model.variables), sep="/")
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({name: np.array(array, order="C") for name, array in arrays.items()})
 
 
 def load(folder: str | Path) -> Model:

@@ -7,7 +7,6 @@ from typing import Any
 from jaxdet.compress import Budget, prune
 from jaxdet.data.records import Dataset
 from jaxdet.detectors.yolo import Yolo
-from jaxdet.errors import require
 from jaxdet.evaluate.compression import Measured, accuracy_lost, compare, measure
 from jaxdet.evaluate.run import failing_together
 from jaxdet.infer import saved
@@ -15,7 +14,7 @@ from jaxdet.infer.model import Model
 from jaxdet.train import results
 from jaxdet.train.cluster import is_leader, on_leader
 from jaxdet.train.config import CompressConfig, TrainConfig
-from jaxdet.train.plan import require_fit
+from jaxdet.train.original import original_of, require_free_folder
 from jaxdet.train.stages import Stages
 from jaxdet.train.teaching import in_classes_of
 
@@ -29,10 +28,9 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     """Run whichever stages are not yet finished. Returns `metrics.json`."""
     settings = config.compress
     with failing_together():
-        original = _original(config)
+        require_free_folder(config)
+        original = original_of(config, dataset, teacher)
         dataset = in_classes_of(original, dataset) if original else dataset
-        if original:
-            require_fit(original.detector, dataset)
         stages = Stages(config, dataset, started)
     teacher = teacher if config.distil.active else None
     if original:
@@ -50,7 +48,8 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     unpruned = {"base": base}
     if settings.sparse_share:
         share = settings.share * settings.sparse_share
-        unpruned["sparse"] = stages.train("sparse", later, share, base, sparsity=settings.sparsity)
+        whole = dataclasses.replace(later, patience=None)  # sparsity costs accuracy, so it would run out
+        unpruned["sparse"] = stages.train("sparse", whole, share, base, sparsity=settings.sparsity)
     measured = [measure(name, model, dataset) for name, model in unpruned.items()]
     sparse = measured[-1].model
 
@@ -69,18 +68,6 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     else:
         _say("The model is left unpruned. Give it more --minutes, or name a budget to prune it whatever the cost")
     return _conclude(config, dataset, stages, measured, chosen)
-
-
-def _original(config: TrainConfig) -> Model | None:
-    """The model to compress, if the run trains no base. Once the run has its own copy, that counts."""
-    require(
-        not (config.out / "checkpoints").exists(),
-        f"{config.out}: holds a run without compression; choose another --out, or resume it with --compress.no-enabled",
-    )
-    if not (config.only_compresses and config.init):
-        return None
-    copy = config.out / "stages" / "base" / "model"
-    return saved.load(copy if copy.exists() else config.init)
 
 
 def _pruned(model: Model, budget: Budget, multiple: int) -> Model:

@@ -33,8 +33,10 @@ def claim(out: Path) -> Iterator[None]:
     """Hold the folder, which must be new, empty or a run's. The system releases it if the process dies."""
     empty = not out.exists() or (out.is_dir() and not any(out.glob("[!.]*")))
     require(empty or (out / "run.json").is_file(), f"{out}: holds files that are not a run's; choose another --out")
+    model = next((parent for parent in out.resolve().parents if (parent / "weights.safetensors").exists()), None)
+    require(model is None, f"{out}: lies within the model {model}; choose another --out")
     if not empty:
-        _read_record(out)
+        read_record(out)
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(out / ".lock").acquire(blocking=False)
@@ -78,7 +80,7 @@ def earlier_run(out: Path, asked: dict[str, Any]) -> dict[str, Any] | None:
         any(out.glob(f"{where}{what}")) for where in ("", "stages/*/") for what in ("checkpoints/[!.]*", "model")
     ):
         return None
-    record = _read_record(out)
+    record = read_record(out)
     changes, same_data = differences(record["config"], asked["config"]), record["data"] == asked["data"]
     require(not changes, f"{out}: holds a different run ({'; '.join(changes)}); choose another --out")
     require(
@@ -112,7 +114,7 @@ def record_start(out: Path, record: dict[str, Any], start: dict[str, Any]) -> No
     write_json(out / "run.json", {"format": FORMAT, **record, "starts": starts})
 
 
-def _read_record(out: Path) -> dict[str, Any]:
+def read_record(out: Path) -> dict[str, Any]:
     path = out / "run.json"
     try:
         record = json.loads(path.read_bytes())

@@ -17,7 +17,7 @@ from jaxdet.train.config import OptimiserConfig, RcnnTrainConfig
 from jaxdet.train.devices import BatchShape
 from jaxdet.train.feed import Feed
 from jaxdet.train.log import Log
-from jaxdet.train.loop import Loop
+from jaxdet.train.loop import Interrupted, Loop
 from jaxdet.train.position import Position
 from jaxdet.train.step import TrainState, initial_state, make_step
 
@@ -52,7 +52,8 @@ def with_trained_fusion(
     state = devices.to_devices(state, devices.replicated(mesh))
     loop = Loop(config, lambda _: step, state, position, feed, _unvalidated, log.write, time.monotonic())
     with contextlib.closing(feed):
-        loop.run()
+        if loop.run():
+            raise Interrupted("stopped after the stage 'fusion'; run the same command to go on")
     if is_leader():
         _log.info("Stage: detector")
     return variables | {"params": variables["params"] | jax.device_get(loop.state.variables["params"])}

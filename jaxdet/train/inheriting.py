@@ -10,7 +10,7 @@ from jaxdet.errors import JaxdetError
 from jaxdet.infer.saved import load
 from jaxdet.train.config import CompressConfig, RcnnTrainConfig, TrainConfig
 
-_INHERITED = "size", "tiles", "crop", "model", "loss", "decode", "augment", "optimiser"
+_INHERITED = "size", "tiles", "crop", "device_batch", "model", "loss", "decode", "augment", "optimiser"
 
 
 def compression_config(model: str | Path, data: str | Path | Sequence[str | Path], out: str | Path) -> TrainConfig:

@@ -50,8 +50,8 @@ class Loop:
         self._saved_seconds = self.position.seconds
         self._step_seconds = math.inf
 
-    def run(self) -> None:
-        """Train until a limit is reached or patience runs out."""
+    def run(self) -> bool:
+        """Train until a limit is reached or patience runs out. True if a request to stop came at the very end."""
         with _stop_requests() as stop, progress_bar() as show:
             self._validate_if_due()
             while not self._finished():
@@ -61,6 +61,7 @@ class Loop:
                 if self.position.seconds - self._saved_seconds >= self.config.checkpoint_seconds:
                     self._keep_steps()
                 self._validate_if_due()
+            return bool(greatest(stop.is_set())[0])
 
     @property
     def out_of_patience(self) -> bool:

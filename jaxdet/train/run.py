@@ -40,7 +40,8 @@ def train(config: TrainConfig, dataset: Dataset | None = None) -> dict[str, Any]
         if config.compress.enabled:
             return compress(config, dataset, teacher, started)
         stage = Stage(config, Log(config.out), teacher=teacher if config.distil.active else None)
-        return results.conclude(config, dataset, *run_stage(stage, dataset, started))
+        position, resumed_at, _ = run_stage(stage, dataset, started)
+        return results.conclude(config, dataset, position, resumed_at)
 
 
 def _training_data(config: TrainConfig, dataset: Dataset | None) -> Dataset:

@@ -46,6 +46,7 @@ class Stage:
 class Ending(NamedTuple):
     position: Position
     resumed_at: int
+    asked_to_stop: bool
 
 
 class _Start(NamedTuple):
@@ -62,10 +63,10 @@ def run_stage(stage: Stage, dataset: Dataset, started: float) -> Ending:
     loop = _make_loop(stage, dataset, started)
     resumed_at = loop.position.step
     with contextlib.closing(loop.feed):
-        loop.run()
+        asked_to_stop = loop.run()
     if loop.out_of_patience and is_leader():
         _log.info("Stopped early at step %d: --patience %d ran out", loop.position.step, stage.config.patience)
-    return Ending(loop.position, resumed_at)
+    return Ending(loop.position, resumed_at, asked_to_stop)
 
 
 def _make_loop(stage: Stage, dataset: Dataset, started: float) -> Loop:

@@ -17,9 +17,11 @@ from jaxdet.train import folder
 from jaxdet.train.cluster import greatest, is_leader, on_leader
 from jaxdet.train.config import CompressConfig, TrainConfig
 from jaxdet.train.log import Log
+from jaxdet.train.loop import Interrupted
 from jaxdet.train.position import Position
 from jaxdet.train.stage import Stage, run_stage
 
+_FIRST = "base", "sparse"  # the stages that a run can begin with, and that take its start-up as their own time
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +47,7 @@ class Stages:
         out = self._folder(name)
         if not greatest((out / "model").exists())[0]:
             on_leader(saved.save, model, out / "model")
-        return self._model(out)
+        return _load(out / "model")
 
     def train(
         self,
@@ -56,22 +58,24 @@ class Stages:
         teacher: Model | None = None,
         sparsity: float = 0.0,
     ) -> Model:
-        """The best model of a stage that takes this share of the run's limit."""
+        """The best model of a stage that takes this share of the run's limit; after sparse training, the last."""
         out, before = self._folder(name), self.position
         config = self._limited(dataclasses.replace(config, out=out, compress=CompressConfig()), share)
         if not greatest((out / "finished.json").exists())[0]:
             if is_leader():
                 size = f", {count_parameters(origin.variables):,} parameters" if origin else ""
                 _log.info("Stage: %s%s", name, size)
-            started = self._started if self._resumed_at == math.inf else time.monotonic()
+            started = self._started if name in _FIRST and not before.step else time.monotonic()
             log = Log(self._config.out, name, before.step, before.seconds)
-            position, resumed_at = run_stage(Stage(config, log, origin, teacher, sparsity), self._dataset, started)
-            self._resumed_at = min(self._resumed_at, before.step + resumed_at)
-            on_leader(folder.write_json, out / "finished.json", dataclasses.asdict(position))
-        ending = _read_ending(out / "finished.json")
-        self.best_steps[name] = before.step + ending.best_step
-        self.position = Position(before.step + ending.step, seconds=before.seconds + ending.seconds)
-        return self._model(out)
+            ending = run_stage(Stage(config, log, origin, teacher, sparsity), self._dataset, started)
+            self._resumed_at = min(self._resumed_at, before.step + ending.resumed_at)
+            on_leader(folder.write_json, out / "finished.json", dataclasses.asdict(ending.position))
+            if ending.asked_to_stop:
+                raise Interrupted(f"stopped after the stage {name!r}; run the same command to go on")
+        end = _read_end(out / "finished.json")
+        self.best_steps[name] = before.step + end.best_step
+        self.position = Position(before.step + end.step, seconds=before.seconds + end.seconds)
+        return _load(out / ("last" if sparsity else "model"))
 
     def _limited(self, config: TrainConfig, share: float) -> TrainConfig:
         steps, seconds = self._config.limits
@@ -88,12 +92,13 @@ class Stages:
             self._begun = True
         return self._config.out / "stages" / name
 
-    def _model(self, out: Path) -> Model:
-        with failing_together():
-            return saved.load(out / "model")
+
+def _load(path: Path) -> Model:
+    with failing_together():
+        return saved.load(path)
 
 
-def _read_ending(path: Path) -> Position:
+def _read_end(path: Path) -> Position:
     try:
         return Position(**json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:

@@ -1,6 +1,8 @@
 import dataclasses
 import json
 import logging
+import shutil
+import signal
 
 import jax
 import numpy as np
@@ -14,7 +16,8 @@ from jaxdet.data.formats import read_dataset
 from jaxdet.detectors.yolo import YoloConfig
 from jaxdet.errors import JaxdetError
 from jaxdet.geometry import Objects
-from jaxdet.train import CompressConfig, compression, loop
+from jaxdet.infer import saved
+from jaxdet.train import CompressConfig, compression, loop, results
 from jaxdet.train.log import read_log
 from jaxdet.train.plan import make_plan
 from jaxdet.train.teaching import in_classes_of
@@ -75,6 +78,34 @@ def test_another_run_is_not_overwritten(compress, compressed, finished, contents
         with pytest.raises(SystemExit, match="choose another --out"):
             compress(out, *FLAGS, *change)
         assert contents(out) == before
+
+
+def test_what_cannot_work_is_refused_before_any_stage(compress, finished, copied, tmp_path):
+    model = jaxdet.load(finished)
+    saved.save(dataclasses.replace(model, class_names=("taxiway", "runway")), tmp_path / "other")
+    for flags, message in [
+        (["--set", f"teacher={tmp_path / 'other'}"], "classes are not the model's"),
+        (["--set", "size=[32, 64]"], "settled by the model"),
+        (["--keep-blocks", "0.5"], "no residual blocks"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            compress(tmp_path / "out", *flags)
+        assert not (tmp_path / "out" / "stages").exists()
+    with pytest.raises(SystemExit, match="lies within the model"):
+        compress(copied / "model" / "small", model=copied)
+    shutil.rmtree(copied / "checkpoints")
+    with pytest.raises(SystemExit, match="holds a run without"):
+        compress(copied)
+
+
+def test_a_signal_in_a_stages_last_validation_stops_the_run(compress, monkeypatch, tmp_path):
+    def signalling(*arguments, validate=results.validate):
+        signal.raise_signal(signal.SIGTERM)
+        return validate(*arguments)
+
+    monkeypatch.setattr(results, "validate", signalling)
+    with pytest.raises(SystemExit, match="stopped after the stage 'sparse'"):
+        compress(tmp_path, *FLAGS)
 
 
 @pytest.mark.parametrize(("losses", "chosen"), [([0.01], "tuned"), ([0.02, 0], "tuned-2"), ([0.02, 0.02], "base")])

@@ -9,7 +9,9 @@ from experiments import aerial_maskrcnn
 from jaxdet.cli.recipe import run_recipe
 from jaxdet.compress import Budget, prune
 from jaxdet.data.formats import read_dataset
+from jaxdet.data.synthetic import VehicleConfig, simulate_vehicles
 from jaxdet.errors import JaxdetError
+from jaxdet.evaluate import compression
 from jaxdet.nets.network import count_parameters
 from jaxdet.train import RcnnTrainConfig, checkpoints, fusion
 from jaxdet.train.plan import make_plan
@@ -44,8 +46,12 @@ def test_the_fusion_network_is_saved_as_its_own_stage_left_it(trained):
         np.testing.assert_allclose(saved[name]["kernel"], layer["kernel"], atol=1e-5)
 
 
-def test_its_backbone_is_pruned(trained):
+def test_its_backbone_is_pruned_and_its_stages_are_measured(trained):
     model = jaxdet.load(trained)
+    stage = compression.measure(
+        "base", model, simulate_vehicles(VehicleConfig(train_images=1, val_images=3, size=(128, 128)))
+    )
+    assert compression.compare([stage], stage)["stages"]["base"]["latency_ms"] > 0
     detector, variables = prune(model.detector, model.variables, Budget(parameters=0.7), model.canvas)
     found = jax.eval_shape(detector.detect, variables, np.zeros((1, 128, 128, 4), np.uint8), 0.5)
     assert found.patches.shape[-1] == 28 and count_parameters(variables) <= 0.7 * count_parameters(model.variables)

@@ -100,14 +100,17 @@ class RcnnLossConfig:
     """The box head learns a score that rises with its own box's IoU; or whether its proposal's IoU reaches 0.5."""
     rois: int = 24
     """Regions per image, and per size branch, that the box head trains on."""
-    mask_rois: int = 4
+    mask_rois: int = 5
     """Those of them that the mask head trains on."""
+    dice_weight: float = 1.0
+    """Of the masks' Dice loss, beside cross-entropy, which alone lets thin parts such as wings fade."""
     ssim_weight: float = 1.0
     """λ in the fusion network's loss, MSE + λ(1 − SSIM)."""
 
     def __post_init__(self) -> None:
         require(self.rois >= 4, "loss.rois must be at least 4")
         require(1 <= self.mask_rois <= self.rois, "loss.mask_rois must be from 1 to loss.rois")
+        require(0 <= self.dice_weight < math.inf, "loss.dice_weight must not be negative")
         require(0 <= self.ssim_weight < math.inf, "loss.ssim_weight must not be negative")
 
 

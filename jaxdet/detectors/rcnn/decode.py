@@ -20,6 +20,7 @@ from jaxdet.geometry import Objects
 
 _CANDIDATES_PER_PROPOSAL, _LEAST_CANDIDATES = 6, 256
 _BOXES_AT_ONCE, _MASKS_AT_ONCE = 32, 8
+_AVERAGED_IOU = 0.65  # further from the box head's box, a proposal is a poor one that the head has mended
 
 
 def propose(views: Sequence[Seen], count: int, min_score: Array | float, config: RcnnDecodeConfig) -> Objects:
@@ -68,7 +69,8 @@ def _judge(run: Run, branch: Branch, seen: Seen, proposed: Objects, config: Rcnn
         moves, logits = branch.judge(run, seen.pyramid, some.boxes)
         refined, chances = coding.decode(moves, some.boxes, coding.PROPOSAL_GAINS), jax.nn.softmax(logits)[..., 1:]
         scores = chances.max(-1) * (some.scores if config.score == "product" else 1)
-        boxes = some.boxes + config.refined_share * (refined - some.boxes)
+        close = geometry.paired_box_iou(some.boxes, refined)[..., None] > _AVERAGED_IOU
+        boxes = jnp.where(close, some.boxes + config.refined_share * (refined - some.boxes), refined)
         return Objects(boxes, scores, chances.argmax(-1).astype(jnp.int32), some.valid)
 
     return _on_first(judge_some, proposed, proposed, proposed.count.max(), _BOXES_AT_ONCE)

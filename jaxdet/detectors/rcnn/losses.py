@@ -40,7 +40,13 @@ def branch_terms(run: Run, branch: Branch, seen: Seen, labels: Objects, config: 
     regions = jax.vmap(functools.partial(sampling.mask_regions, count=config.mask_rois))(regions)
     logits = branch.outline(run, seen.pyramid, regions.boxes, _of_owners(labels.classes, regions))
     targets = jax.vmap(functools.partial(sampling.mask_targets, side=logits.shape[-1]))(regions, labels)
-    return terms | {"mask": _total(optax.sigmoid_binary_cross_entropy(logits, targets).mean((2, 3)), regions.valid)}
+    return terms | {"mask": _total(_mask_loss(logits, targets, config.dice_weight), regions.valid)}
+
+
+def _mask_loss(logits: Array, targets: Array, dice_weight: float) -> Array:
+    chances = jax.nn.sigmoid(logits)
+    dice = 2 * (chances * targets).sum((2, 3)) / ((chances + targets).sum((2, 3)) + 1)
+    return optax.sigmoid_binary_cross_entropy(logits, targets).mean((2, 3)) + dice_weight * (1 - dice)
 
 
 def _box_terms(moves: Array, logits: Array, regions: Regions, labels: Objects, config: RcnnLossConfig) -> Terms:
