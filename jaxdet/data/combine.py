@@ -1,6 +1,7 @@
 """Several data sets as one, their classes paired by name."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from jaxdet.data.names import distinct
 from jaxdet.data.records import Dataset, Record
 from jaxdet.data.splits import can_be_split, with_validation
+from jaxdet.data.summary import labels_apart
 from jaxdet.errors import require
 from jaxdet.geometry import Objects
 
@@ -42,6 +44,8 @@ def combine(datasets: Sequence[Dataset], titles: Sequence[str]) -> Dataset:
         splits={split: tuple(records) for split, records in splits.items()},
         notes=tuple(notes),
         skipped=skipped,
+        other_labels=dict(sum(map(labels_apart, datasets), Counter[str]())),
+        pairing_fault=next((dataset.pairing_fault for dataset in datasets if dataset.pairing_fault), ""),
     )
 
 

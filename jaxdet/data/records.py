@@ -56,6 +56,9 @@ class Dataset:
     skipped: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # skipped labels' classes, by record name
     class_ids: tuple[int, ...] | None = None  # each class's id in the files, where that is not its index, as in COCO
     imageless: Sequence[Record] = ()  # what a file such as COCO's lists, but is in no split for want of its image
+    # How many more labels the files have, by class name: those of unused files, and the further parts of an object.
+    other_labels: Mapping[str, int] = field(default_factory=dict)
+    pairing_fault: str = ""  # why its infrared images are not used; an error for a model that needs them
 
     @property
     def has_images(self) -> bool:

@@ -21,10 +21,8 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
     `objects` counts the labels in the files, crowds and `skipped` ones too. An image in two splits counts once.
     """
     records = unique_records(dataset)
-    counts = _class_counts(dataset, [*records, *dataset.imageless])
-    classes = dict.fromkeys(dataset.class_names, 0)
-    for class_id, count in counts.items():
-        classes[dataset.class_names[class_id]] += count
+    classes = Counter(dict.fromkeys(dataset.class_names, 0))
+    classes.update(_named_counts(dataset, records) + labels_apart(dataset))
     sizes = np.array([record.size for record in records if all(record.size)]).reshape(-1, 2)
     boxes = _object_sizes(records)
     crowds = sum(len(record.crowds.outlines) for record in records if record.crowds)
@@ -32,14 +30,14 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "format": dataset.format,
         "shape": dataset.shape,
         "images": len(records),
-        "objects": counts.total(),
+        "objects": classes.total(),
         "skipped": _class_counts(dataset, records).total() - len(boxes) - crowds,
         "difficult": sum(int(record.difficult.sum()) for record in records if record.difficult is not None),
         "masks": sum(bool(outline) for record in records for outline in record.outlines or ()),
         "crowds": crowds,
         "infrared": dataset.paired,
         "background_images": sum(not record.labels.count for record in records),
-        "classes": classes,
+        "classes": dict(classes),
         "splits": {
             name: {"images": len(split), "objects": _class_counts(dataset, split).total()}
             for name, split in dataset.splits.items()
@@ -48,6 +46,11 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "object_size": _size_range(boxes),
         "notes": list(dataset.notes),
     }
+
+
+def labels_apart(dataset: Dataset) -> Counter[str]:
+    """How many labels of each class are in the files, but not in a split."""
+    return _named_counts(dataset, dataset.imageless) + Counter(dataset.other_labels)
 
 
 def object_scales(dataset: Dataset) -> dict[str, int]:
@@ -70,6 +73,13 @@ def anchor_summary(dataset: Dataset) -> dict[str, Any] | None:
 def _object_sizes(records: Iterable[Record]) -> np.ndarray:
     boxes = np.concatenate([np.zeros((0, 4)), *(record.labels.boxes for record in records)])
     return boxes[:, 2:] - boxes[:, :2]
+
+
+def _named_counts(dataset: Dataset, records: Iterable[Record]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for class_id, count in _class_counts(dataset, records).items():
+        counts[dataset.class_names[class_id]] += count
+    return counts
 
 
 def _class_counts(dataset: Dataset, records: Iterable[Record]) -> Counter[int]:

@@ -389,15 +389,15 @@ def test_pairs(tmp_path, visible, infrared, labels, kind):
     dataset = read_dataset(tmp_path)
     assert dataset.paired and not dataset.notes and names(dataset) == {"train": [visible.format(i) for i in (1, 2)]}
     assert [(x.read_infrared().max(), x.labels.count) for x in dataset.splits["train"]] == [(1, 1), (2, 1)]
-    write(tmp_path, {infrared.format(2): png(40)})
-    with pytest.raises(JaxdetError, match=f"{infrared.format(2)}: is 40×50, but its partner"):
-        read_dataset(tmp_path)
-    (tmp_path / infrared.format(2)).rename(tmp_path / infrared.format(3))
-    with pytest.raises(JaxdetError, match=f"{infrared.format(3)}: has no visible partner"):
-        read_dataset(tmp_path)
-    (tmp_path / infrared.format(3)).unlink()
-    with pytest.raises(JaxdetError, match=f"{visible.format(2)}: has no infrared partner"):
-        read_dataset(tmp_path)
+    lone = read_dataset(write(tmp_path, {infrared.format(3): IMAGE}))
+    assert lone.paired and names(lone) == names(dataset) and lone.notes[0].endswith(infrared.format(3))
+    resized = read_dataset(write(tmp_path, {infrared.format(2): png(40)}))
+    assert f"{infrared.format(2)}: is 40×50, but its partner" in resized.pairing_fault
+    (tmp_path / infrared.format(2)).unlink()
+    single = read_dataset(tmp_path)
+    assert f"{visible.format(2)}: has no infrared partner" in single.pairing_fault
+    for faulty in resized, single:
+        assert not faulty.paired and names(faulty) == names(dataset) and faulty.pairing_fault in faulty.notes[-1]
 
 
 @real_data

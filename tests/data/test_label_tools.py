@@ -238,7 +238,7 @@ def test_inspect_names_each_problem(tmp_path, capsys):
         "no_image": "lost.txt",
         "duplicate": "copy.png",
     }
-    assert (len(report["problems"]), report["classes"]) == (5, {"bus": 1, "car": 4})
+    assert (len(report["problems"]), report["classes"]) == (5, {"bus": 1, "car": 5})
     assert report["anchors"]["mean_iou"]["3"] == 1 and report["object_scales"]["tiny"] == 3
     command("inspect", data, "--out", tmp_path / "out")
     assert "a.txt:4: the label reaches 20 px outside" in capsys.readouterr().out

@@ -146,8 +146,8 @@ def test_what_is_skipped_is_noted_and_counted(tmp_path):
     for place in ("preview.png", "lost.txt", "a.txt:3", "a.txt:4"):
         assert sum(place in note for note in dataset.notes) == 1
     summary = json.loads(json.dumps(summarise(dataset)))
-    assert (summary["images"], summary["objects"], summary["skipped"]) == (1, 3, 2)
-    assert summary["classes"] == {"0": 2, "1": 1}
+    assert (summary["images"], summary["objects"], summary["skipped"]) == (1, 4, 2)
+    assert summary["classes"] == {"0": 3, "1": 1}
     assert summary["splits"] == {"train": {"images": 1, "objects": 3}}
     assert (summary["image_size"]["width"]["max"], summary["object_size"]["height"]["median"]) == (100, 20)
 
@@ -198,7 +198,7 @@ def test_files_as_people_save_them(tmp_path, save):
         ("99999999 .5 .5 .1 .1", "9999"),
         ("car .5 .5 .1 .1", "'car'"),
         ("some words", "'some'"),
-        ("2 .5 .5 .1 .1", "beyond the names"),
+        ("0 .5 .5 .1 .1 .9 7", "track number"),
     ],
 )
 def test_a_bad_line_is_named(tmp_path, line, cause):

@@ -5,6 +5,7 @@ Each is a module with `read(path)`, which gives a `Dataset`; `SUFFIXES`, those o
 """
 
 import contextlib
+import dataclasses
 import gc
 import os
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from jaxdet.data.files import find_files, listing_once
 from jaxdet.data.formats import coco, cvat, dota, labelme, lard, ucas_aod, vedai, via, voc, yolo
 from jaxdet.data.formats.outlines import for_shape
 from jaxdet.data.formats.recognition import samples
+from jaxdet.data.formats.yolo_config import find_yaml
 from jaxdet.data.records import Dataset
 from jaxdet.errors import JaxdetError, require
 
@@ -31,6 +33,7 @@ _READERS = {
     "lard": lard,
     "ucas-aod": ucas_aod,
 }
+_EXPORTS = ("coco", "labelme", "cvat", "via", "lard")  # whose files are often left beside the labels made from them
 
 
 def read_dataset(path: str | Path) -> Dataset:
@@ -44,7 +47,7 @@ def read_dataset(path: str | Path) -> Dataset:
         # Links are not resolved: labels are found by the names of the folders that the user sees.
         place = Path(os.path.abspath(written))  # noqa: PTH100
         with listing_once(), _without_collection():
-            return _READERS[chosen or _recognise(place)].read(place)
+            return _READERS[chosen].read(place) if chosen else _read_recognised(place)
     except RecursionError:
         raise JaxdetError(f"{path}: a label file is nested deeper than the limit of Python's JSON parser") from None
     except FileNotFoundError as error:
@@ -80,8 +83,33 @@ def _without_format(path: str) -> tuple[str, str | None]:
     return folder, name.lower()
 
 
-def _recognise(path: Path) -> str:
+def _read_recognised(path: Path) -> Dataset:
     """YOLO if nothing fits: its YAML file may point to another folder, and its reader says what is missing."""
+    found = _recognise(path)
+    if len(found) < 2:
+        return _READERS[next(iter(found), "yolo")].read(path)
+    main, *others = sorted(found, key=_EXPORTS.__contains__)
+    if main not in _EXPORTS and all(name in _EXPORTS for name in others):
+        declared = main == "yolo" and find_yaml(path)
+        if declared or not any(_labels_images(name, path) for name in others):
+            dataset = _READERS[main].read(path)
+            notes = (f"{found[x]}: passed over beside {main} labels; to read it, give {path}:{x}" for x in others)
+            if declared or dataset.has_images:
+                return dataclasses.replace(dataset, notes=(*dataset.notes, *notes))
+    evidence = " and ".join(f"{name} ({file.relative_to(path)})" for name, file in found.items())
+    choices = " or ".join(f"{path}:{name}" for name in found)
+    raise JaxdetError(f"{path}: has labels in more than one format, {evidence}; choose by giving {choices}")
+
+
+def _labels_images(name: str, path: Path) -> bool:
+    try:
+        return _READERS[name].read(path).has_images
+    except JaxdetError:
+        return False
+
+
+def _recognise(path: Path) -> dict[str, Path]:
+    """A file of each format that fits."""
     suffixes = {suffix for reader in _READERS.values() for suffix in reader.SUFFIXES}
     files = find_files(path, suffixes) if path.is_dir() else [path]
     heads = {suffix: samples(files, suffix) for suffix in suffixes}
@@ -89,9 +117,4 @@ def _recognise(path: Path) -> str:
         name: next((file for x in reader.SUFFIXES for file, head in heads[x] if reader.fits(file, head)), None)
         for name, reader in _READERS.items()
     }
-    names = {name: file for name, file in found.items() if file}
-    if len(names) > 1:
-        evidence = " and ".join(f"{name} ({file.relative_to(path)})" for name, file in names.items())
-        choices = " or ".join(f"{path}:{name}" for name in names)
-        raise JaxdetError(f"{path}: has labels in more than one format, {evidence}; choose by giving {choices}")
-    return next(iter(names), "yolo")
+    return {name: file for name, file in found.items() if file}

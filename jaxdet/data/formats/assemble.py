@@ -7,6 +7,7 @@ import functools
 import itertools
 import os
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -86,7 +87,11 @@ def assemble(format_name: str, root: Path, sheets: Iterable[Sheet], notes: list[
     quads, lines = np.frombuffer(table.corners, np.float32).reshape(-1, 4, 2), np.frombuffer(table.lines, np.int64)
     every = Objects.from_quads(quads, np.array([ids[x] for x in table.seen], np.int32)[np.asarray(table.codes)])
     _check_pixels(every.boxes, lines, kept, ends, fractions=format_name == "yolo")
-    partners = infrared_partners(kept, root)
+    try:
+        partners, fault = infrared_partners(kept, root), ""
+    except JaxdetError as error:
+        partners, fault = {}, str(error)
+        notes.append(f"{fault}; so no image is paired with an infrared one")
 
     splits: dict[str, list[Record]] = {split: [] for split in SPLITS}
     imageless: list[Record] = []
@@ -111,6 +116,8 @@ def assemble(format_name: str, root: Path, sheets: Iterable[Sheet], notes: list[
         notes=tuple(notes),
         skipped={name: tuple(ids[label.category] for label in group) for name, group in skipped.items()},
         imageless=tuple(imageless),
+        other_labels=dict(Counter(name for sheet in kept for name in sheet.parts)),
+        pairing_fault=fault,
     )
 
 
@@ -164,5 +171,5 @@ def _names(used: Collection[int | str], names: Names) -> dict[int | str, str]:
     """Each class's name, in the order of the ids."""
     if not isinstance(names, Mapping):
         return {name: name for name in itertools.chain(names, sorted(map(str, used)))}
-    count = 1 + max(names or map(int, used), default=-1)
+    count = 1 + max([*names, *map(int, used)], default=-1)
     return {class_id: names.get(class_id) or str(class_id) for class_id in range(count)}

@@ -46,21 +46,23 @@ def read_catalogues(path: Path, format_name: str, files: Sequence[Path], read: R
     if "train" in splits.values():
         notes += [f"{file}: skipped, as its name tells no split" for file in files if not splits[file]]
         files = [file for file in files if splits[file]]
-    finder = _Finder(without_infrared(find_images(root), root), root)
+    finder = _Finder(without_infrared(find_images(root), root, notes), root)
     names: list[str] = []
     absent: list[Sheet] = []
-    namers: dict[Path, Path] = {}
+    namers: dict[Path, tuple[Path, str]] = {}
     owners: dict[tuple[Path, str], Path] = {}
 
     def sheets() -> Iterator[Sheet]:
         for file in files:
             for sheet in read(file, names, notes):
-                image = finder.find(sheet.image, file, splits[file])
+                stated = splits[file] or "".join(sheet.splits)
+                image = finder.find(sheet.image, file, stated)
                 where = image or file.parent / sheet.image
-                split = splits[file] or "".join(sheet.splits) or split_of(where, root) or "train"
+                split = stated or split_of(where, root) or "train"
                 if not image:
-                    if namers.setdefault(where, file) != file:  # each video's first frame has the same name
-                        where = file.with_suffix("") / sheet.image
+                    # Each video's first frame has the same name, in another file or another subset.
+                    if namers.setdefault(where, (file, split)) != (file, split):
+                        where = file.with_suffix("") / "".join(sheet.splits) / sheet.image
                     absent.append(sheet._replace(image=where, splits=(split,), has_image=False))
                     continue
                 if (image, split) in owners:

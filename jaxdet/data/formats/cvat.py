@@ -68,10 +68,10 @@ def _frames(tracks: list[Element], root: Element, task: Element | None, file: Pa
         every = range(_frame(first), _frame(last) + 1, _frame(step.removeprefix("step=") or "1") or 1) if last else ()
     frames: dict[int, list[Label]] = {frame: [] for frame in every}
     for track in tracks:
-        for shape in (shape for shape in track.children if shape.tag != "attribute"):
+        for shape in (shape for shape in track.children if shape.tag not in ("attribute", "track")):
             with shape.blamed(file):
                 own = frames.setdefault(_frame(shape.attributes.get("frame", "")), [])
-            parts = shape.children if shape.tag == "skeleton" else [shape]
+            parts = shape.all("points") or [shape]  # a skeleton's points are inside it, or in tracks of their own
             if any(part.attributes.get("outside") != "1" for part in parts):
                 own.append(_label(shape, track, size, file))
     video = _text(task or whole, "name") or f"{file.parent.name}/{file.stem}"

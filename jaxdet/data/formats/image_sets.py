@@ -1,7 +1,7 @@
 """Splits given as lists of image names, as in Pascal VOC's `ImageSets/Main`."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from jaxdet.data.formats.folders import IMAGE_FOLDERS, folder_of, split_by_folder
@@ -18,13 +18,18 @@ def find_lists(files: Iterable[Path], root: Path, images: Sequence[Path]) -> lis
     return in_image_sets or [file for file in named if file.parent == root and file.stem not in loose]
 
 
-def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path, notes: list[str]) -> dict[str, list[Path]]:
-    """Images by split. Those that no list covers are split by their folders' names."""
+def split_images(
+    images: Sequence[Path], lists: Sequence[Path], labelled: Collection[str], root: Path, notes: list[str]
+) -> dict[str, list[Path]]:
+    """Images by split. Those that no list covers are split by their folders' names.
+
+    `labelled` has the stems of the label files.
+    """
     splits: dict[str, list[Path]] = {}
     rest = list(images)
     for owner in sorted({_owner(file) for file in lists}, reverse=True):  # each year of a VOCdevkit has its own
         own = [image for image in rest if image.is_relative_to(owner)]
-        if listed := _listed([file for file in lists if _owner(file) == owner], own, owner, notes):
+        if listed := _listed([file for file in lists if _owner(file) == owner], own, labelled, owner, notes):
             rest = [image for image in rest if not image.is_relative_to(owner)]
             for split, members in listed.items():
                 splits.setdefault(split, []).extend(members)
@@ -33,7 +38,9 @@ def split_images(images: Sequence[Path], lists: Sequence[Path], root: Path, note
     return splits
 
 
-def _listed(lists: Sequence[Path], images: Sequence[Path], owner: Path, notes: list[str]) -> dict[str, list[Path]]:
+def _listed(
+    lists: Sequence[Path], images: Sequence[Path], labelled: Collection[str], owner: Path, notes: list[str]
+) -> dict[str, list[Path]]:
     known: dict[tuple[str, ...], list[Path]] = {}
     for image in images:
         parts = tuple(map(str.casefold, (*image.parts[len(owner.parts) : -1], stem(image))))
@@ -41,7 +48,7 @@ def _listed(lists: Sequence[Path], images: Sequence[Path], owner: Path, notes: l
             known.setdefault(parts[start:], []).append(image)
     splits: dict[str, dict[Path, None]] = {}
     for file in lists:
-        for image in read_list(file, lambda written: _find(written, known), notes):
+        for image in read_list(file, lambda written: _find(written, known), labelled.__contains__, notes):
             splits.setdefault(list_split(file), {})[image] = None
     if splits and "train" not in splits:
         held = {*splits.get("val", ()), *splits.get("test", ())}

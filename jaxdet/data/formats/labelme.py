@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from jaxdet.data.files import read_json
-from jaxdet.data.formats import json_values, labels
+from jaxdet.data.formats import json_values, labels, shapes
+from jaxdet.data.formats.assemble import MIN_AREA
 from jaxdet.data.formats.labels import Label, Sheet
 from jaxdet.data.formats.pairing import LabelPlaces
 from jaxdet.data.formats.per_image import read_folder
@@ -53,9 +54,29 @@ def _read_labels(sheet: Sheet, file: Path, notes: list[str]) -> Sheet:
             where = labels.place(file, _UNIT, index)
             label = _label(index, json_values.mapping(shape, "a shape"), size, where)
             found.append(label._replace(difficult=shape.get("difficult") in (True, "true")))
+        objects, parts = _joined(found, content["shapes"] or [])
     except ValueError as error:
         raise JaxdetError(f"{where}: {error}") from None
-    return sheet._replace(size=size, labels=found, unit=_UNIT)
+    return sheet._replace(size=size, labels=objects, unit=_UNIT, parts=parts)
+
+
+def _joined(found: list[Label], written: list[dict[str, Any]]) -> tuple[list[Label], list[str]]:
+    """Polygons of one label and `group_id` are the visible parts of one object, as in LabelMe's own COCO export."""
+    groups: dict[object, list[Label]] = {}
+    for label, shape in zip(found, written, strict=True):
+        is_part = shape.get("shape_type") in (None, "polygon") and shapes.area(label.quad) >= MIN_AREA
+        group = shape.get("group_id") if is_part else None
+        groups.setdefault(label.line if group is None else (label.category, str(group)), []).append(label)
+    objects = [group[0] if len(group) == 1 else _union(group) for group in groups.values()]
+    return objects, [str(label.category) for group in groups.values() for label in group[1:]]
+
+
+def _union(parts: list[Label]) -> Label:
+    outline = tuple(x.outline[0] if isinstance(x.outline, tuple) else labels.checked_corners(x.quad) for x in parts)
+    remark = f"{len(parts)} polygons of one `group_id` are one object"
+    return parts[0]._replace(
+        quad=shapes.enclosing_quad(np.vstack(outline)), is_box=False, outline=outline, remark=remark
+    )
 
 
 def _label(index: int, shape: dict[str, Any], size: tuple[int, int], where: str) -> Label:

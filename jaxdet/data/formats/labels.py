@@ -40,6 +40,7 @@ class Sheet(NamedTuple):
     has_image: bool = True
     embedded: Callable[[], np.ndarray] | None = None  # reads an image that is inside the label file
     line: int = 0  # where the image is named in a file that lists many
+    parts: Sequence[str] = ()  # the class of each shape that was joined to another
 
 
 def box_label(line: int, category: int | str, x0: float, y0: float, x1: float, y1: float, angle: float = 0) -> Label:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from jaxdet.data.files import read_lines
 from jaxdet.data.formats.folders import SPLITS, split_named
@@ -22,11 +22,16 @@ def list_split(file: Path) -> str:
     return "trainval" if re.fullmatch(r"trainval[-_]?(list)?", name) else split_named(name) or ""
 
 
-def read_list(file: Path, find: Callable[[str], Path | None], notes: list[str]) -> list[Path]:
-    """The images that `find` gives for each line, or else for its first column. Its ValueError gets the line."""
+def read_list(
+    file: Path, find: Callable[[str], Path | None], has_labels: Callable[[str], bool], notes: list[str]
+) -> list[Path]:
+    """The images that `find` gives for each line, or else for its first column. Its ValueError gets the line.
+
+    An absent image is passed over if its stem `has_labels`, since that file is reported.
+    """
     images: list[Path] = []
     for index, (line, text) in enumerate(row for row in read_lines(file) if not row[1].startswith("#")):
-        columns = (column.strip(' "') for column in (text, re.split(r"[,;\t]", text)[0], text.split()[0]))
+        columns = [column.strip(' "') for column in (text, re.split(r"[,;\t]", text)[0], text.split()[0])]
         try:
             image = next(filter(None, map(find, columns)), None)
         except ValueError as error:
@@ -35,6 +40,6 @@ def read_list(file: Path, find: Callable[[str], Path | None], notes: list[str]) 
             images.append(image)
         elif index == 0 and _TITLE.fullmatch(text.lower()):
             notes.append(f"{file}:{line}: skipped a title line")
-        else:
+        elif not any(has_labels(key) for x in map(PureWindowsPath, columns) for key in (x.stem, x.name)):
             raise JaxdetError(f"{file}:{line}: no such image: {text[:200]!r}")
     return images

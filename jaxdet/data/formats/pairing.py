@@ -86,25 +86,26 @@ def pair_strays(
     return {image: file for file, image in owners.items()}
 
 
-def unpaired_notes(
-    root: Path, splits: dict[str, list[Path]], files: dict[Path, Path], found: Iterable[Path]
-) -> list[str]:
-    """Notes on whole splits without label files, and on label files that were not used."""
+def note_unpaired(
+    root: Path, splits: dict[str, list[Path]], files: dict[Path, Path], found: Iterable[Path], notes: list[str]
+) -> list[Path]:
+    """Note whole splits without label files, and label files that were not used. Returns those that have no image."""
     bare = [split for split, images in splits.items() if files.keys().isdisjoint(images)]
+    notes += [f"{root}: no {split} image has a label file, so all count as background" for split in bare]
     paired = set(files.values())
     unused = [file for file in found if file not in paired]
     namesakes = _grouped(itertools.chain(files, *splits.values()), _folded) if unused else {}
-
-    def cause(file: Path) -> str:
-        for image in namesakes.get(_folded(file), []):
-            if _same_split(image, file, root, strict=False):
-                return f"the labels of {image} are read from {files.get(image, 'another folder')}"
-        return "it has no image of its own"
-
-    return [
-        *(f"{root}: no {split} image has a label file, so all count as background" for split in bare),
-        *(f"{file}: skipped, as {cause(file)}" for file in unused),
-    ]
+    orphans = []
+    for file in unused:
+        image = next((x for x in namesakes.get(_folded(file), []) if _same_split(x, file, root, strict=False)), None)
+        if image:
+            notes.append(
+                f"{file}: skipped, as the labels of {image} are read from {files.get(image, 'another folder')}"
+            )
+        else:
+            notes.append(f"{file}: skipped, as it has no image of its own")
+            orphans.append(file)
+    return orphans
 
 
 def is_other_text(file: Path) -> bool:

@@ -9,29 +9,38 @@ from pathlib import Path
 from jaxdet.data.files import find_files
 from jaxdet.data.formats.folders import IMAGE_FOLDERS, VISIBLE_FOLDERS
 from jaxdet.data.formats.labels import Sheet
+from jaxdet.data.formats.pairing import LabelPlaces, pair_labels, stem
 from jaxdet.data.images import IMAGE_SUFFIXES, image_size
-from jaxdet.errors import JaxdetError, require
+from jaxdet.errors import require
 
 INFRARED_FOLDERS = ("infrared", "ir", "thermal", "lwir")
 VISIBLE_ENDING, INFRARED_ENDING = "_co", "_ir"
 
 
-def without_infrared(pictures: list[Path], root: Path) -> list[Path]:
-    """The pictures that are not another's partner. In a paired set, an infrared one with no partner is an error."""
+def without_infrared(
+    pictures: list[Path], root: Path, notes: list[str], places: LabelPlaces | None = None
+) -> list[Path]:
+    """The pictures that are not infrared partners.
+
+    Where some on either side have no partner, the folders are two sets of images, so those with label files stay.
+    """
     partners = _find(pictures, root)
     if not partners:
         return pictures
-    infrared = set(partners.values())
+    matched = set(partners.values())
     folders = {partner.parent for image, partner in partners.items() if partner.parent != image.parent}
-    rest = [picture for picture in pictures if picture not in infrared]
-    for picture in rest:
-        if picture.parent in folders or _key(picture.name).endswith(INFRARED_ENDING):
-            raise JaxdetError(f"{picture}: has no visible partner, though other infrared images have one")
-    return rest
+    infrared = {x for x in pictures if x in matched or x.parent in folders or _key(x.name).endswith(INFRARED_ENDING)}
+    visible = {image.parent for image in partners}
+    single = any(x.parent in visible and x not in partners and x not in infrared for x in pictures)
+    if places and (single or infrared - matched):
+        infrared -= {image for image, file in pair_labels(infrared, places).items() if stem(file) == stem(image)}
+    if lone := sorted(infrared - matched):
+        notes.append(f"{root}: left out {len(lone)} infrared images with no visible partner, such as {lone[0]}")
+    return [picture for picture in pictures if picture not in infrared]
 
 
 def infrared_partners(sheets: Sequence[Sheet], root: Path) -> dict[Path, Path]:
-    """The partner of every image, of the same size, or else of none."""
+    """The partner of every image, of the same size, or else of none. Anything between is an error."""
     sheets = [sheet for sheet in sheets if sheet.has_image]
     partners = _find([sheet.image for sheet in sheets if not sheet.embedded], root)
     for sheet in sheets if partners else ():

@@ -10,7 +10,8 @@ from jaxdet.data.formats.assemble import assemble
 from jaxdet.data.formats.folders import folder_of, in_image_folders, ordered_splits, split_of
 from jaxdet.data.formats.image_sets import find_lists, split_images
 from jaxdet.data.formats.labels import Sheet
-from jaxdet.data.formats.pairing import LabelPlaces, pair_labels, pair_strays, unpaired_notes
+from jaxdet.data.formats.orphans import unlisted, with_orphans
+from jaxdet.data.formats.pairing import LabelPlaces, note_unpaired, pair_labels, pair_strays
 from jaxdet.data.formats.partners import without_infrared
 from jaxdet.data.formats.recognition import Test, each_that_fits, files_that_fit
 from jaxdet.data.images import IMAGE_SUFFIXES, image_size
@@ -26,10 +27,10 @@ def read_folder(path: Path, format_name: str, places: LabelPlaces, fits: Test, r
     root = path if path.is_dir() else path.parent
     everything = find_files(root, {*IMAGE_SUFFIXES, places.suffix, ".txt"}, recursive=root == path)
     everything = [file for file in everything if root == path or file.stem == path.stem]
-    pictures = without_infrared([file for file in everything if file.suffix.lower() in IMAGE_SUFFIXES], root)
+    notes: list[str] = []
+    pictures = without_infrared([x for x in everything if x.suffix.lower() in IMAGE_SUFFIXES], root, notes, places)
     lists = find_lists(everything, root, pictures)
     found = [file for file in files_that_fit(everything, (places.suffix,), fits) if file not in lists]
-    notes: list[str] = []
     found = _without_spares(found, pictures, places, notes)
     label_folders, usual = set(map(folder_of, found)), set(in_image_folders(pictures, root))
     images = [file for file in pictures if file in usual or folder_of(file) in label_folders]
@@ -38,18 +39,22 @@ def read_folder(path: Path, format_name: str, places: LabelPlaces, fits: Test, r
     paired = set(files.values())
     strays = each_that_fits((file for file in found if file not in paired), fits) if places.embeds else []
     embedded = [sheet for sheet in bare_sheets(strays, root, read_labels, notes) if sheet.has_image]
-    if pictures or embedded:
-        cause = f"no image has a {places.suffix} file of the same name"
-        require(files or embedded, f"{root}: found no {format_name} labels: {cause}")
-        splits = ordered_splits(split_images(images if files else [], lists, root, notes), pictures, root, notes)
+    if files or embedded:
+        divided = split_images(images if files else [], lists, {file.stem for file in found}, root, notes)
+        splits = ordered_splits(divided, pictures, root, notes)
         paired = {sheet.source for sheet in embedded if sheet.source}
-        notes += unpaired_notes(root, splits, files, [file for file in found if file not in paired])
+        orphans = note_unpaired(root, splits, files, [file for file in found if file not in paired], notes)
+        orphans += unlisted(splits, files)
         sheets: Iterator[Sheet] = itertools.chain(image_sheets(splits, files, read_labels, notes), embedded)
     else:
+        cause = f"no image has a {places.suffix} file of the same name"
+        require(found or not pictures, f"{root}: found no {format_name} labels: {cause}")
         require(found, f"{root}: found no images and no {format_name} labels")
-        sheets = bare_sheets(found, root, read_labels, notes)
+        notes += [f"{root}: {cause}, so only the labels are read"] if pictures else []
+        sheets, orphans = bare_sheets(found, root, read_labels, notes), []
     dataset = assemble(format_name, root, sheets, notes)
     require(dataset.class_names, f"{root}: found no {format_name} labels: no label file has an object")
+    dataset = with_orphans(dataset, orphans, read_labels)
     return dataclasses.replace(dataset, notes=(*dataset.notes, *_spelling_notes(root, dataset.class_names)))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +14,7 @@ Test = Callable[[Path, str], bool]
 _HEAD_BYTES = 4096
 _FILES_PER_FOLDER = 20
 _FOLDERS = 100
+_TITLE = re.compile(r"\A[^{\[]+(?=\{)")
 
 
 def samples(files: Iterable[Path], suffix: str) -> list[tuple[Path, str]]:
@@ -53,4 +55,5 @@ def _head(file: Path) -> str:
             data = stream.read(_HEAD_BYTES)
     except OSError:  # if it is a label file, its reader reports this
         return ""
-    return data.replace(b"\0", b"").decode("ascii", "replace").lstrip("\ufffd").strip()
+    head = data.replace(b"\0", b"").decode("ascii", "replace").lstrip("\ufffd").strip()
+    return _TITLE.sub("", head) if file.suffix.lower() == ".json" else head  # so that its reader names the line

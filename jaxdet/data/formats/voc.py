@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from jaxdet.data.formats import shapes
-from jaxdet.data.formats.labels import Label, Sheet
+from jaxdet.data.formats.labels import Label, Sheet, polygon_label
 from jaxdet.data.formats.markup import Element, read_xml
 from jaxdet.data.formats.pairing import LabelPlaces
 from jaxdet.data.formats.per_image import read_folder
@@ -16,6 +16,7 @@ from jaxdet.errors import JaxdetError
 SUFFIXES = (".xml",)
 
 _PLACES = LabelPlaces(".xml", ("annotations?", "annots?", "xmls?", "labels?"))
+_CORNERS = ("left_top", "right_top", "right_bottom", "left_bottom")
 _FLAGS = dict.fromkeys(["", "0", "false", "no", "unspecified"], False) | dict.fromkeys(["1", "true", "yes"], True)
 
 
@@ -77,7 +78,11 @@ def _label(element: Element) -> Label:
         raise _ElementError(element, "the object has no <name>")
     if flag.lower() not in _FLAGS:
         raise _ElementError(element.all("difficult")[0], f"<difficult> must be 0 or 1, not {flag[:40]!r}")
-    if box := _child(element, "robndbox"):
+    box = _child(element, "robndbox")
+    if box and box.all("x_left_top"):  # DIOR-R
+        corners = [(_number(box, f"x_{corner}"), _number(box, f"y_{corner}")) for corner in _CORNERS]
+        return polygon_label(element.line, name, corners)._replace(difficult=_FLAGS[flag.lower()])
+    if box:
         x, y, width, height, angle = (_number(box, tag) for tag in ("cx", "cy", "w", "h", "angle"))
         if width < 0 or height < 0:
             raise _ElementError(box, "a box's width and height cannot be negative")

@@ -1,16 +1,18 @@
 """YOLO: a text file for each image, with a line for each object."""
 
+import dataclasses
 from pathlib import Path
 
 from jaxdet.data.files import find_files
 from jaxdet.data.formats import dota
 from jaxdet.data.formats.assemble import assemble
 from jaxdet.data.formats.labels import MAX_REACH, Sheet
-from jaxdet.data.formats.pairing import pair_labels, unpaired_notes
+from jaxdet.data.formats.orphans import with_orphans
+from jaxdet.data.formats.pairing import note_unpaired, pair_labels, pair_strays
 from jaxdet.data.formats.per_image import bare_sheets, image_sheets
-from jaxdet.data.formats.recognition import files_that_fit
+from jaxdet.data.formats.recognition import each_that_fits, files_that_fit
 from jaxdet.data.formats.text import fields, number
-from jaxdet.data.formats.yolo_config import find_names, read_config
+from jaxdet.data.formats.yolo_config import Config, find_names, read_config
 from jaxdet.data.formats.yolo_layout import PLACES, data_folder, find_splits, label_files
 from jaxdet.data.formats.yolo_lines import MAX_CLASS_ID, read_labels
 from jaxdet.data.images import find_images
@@ -29,34 +31,41 @@ def fits(file: Path, head: str) -> bool:
 
 
 def read(path: Path) -> Dataset:
-    """Index a YOLO folder, given by its absolute path or that of its YAML file."""
-    config = read_config(path)
+    """Index a YOLO folder, its YAML file or one label file, given by its absolute path."""
+    is_alone = path.is_file() and path.suffix.lower() in SUFFIXES and bool(each_that_fits([path], fits))
+    config = Config(path, (path.parent,), {}, {}) if is_alone else read_config(path)
     root = data_folder(config)
     notes: list[str] = []
     splits, searched = find_splits(config, root, notes)
-    if splits:
-        files = pair_labels((image for split in splits.values() for image in split), PLACES)
-        others = ", and none in another known format" if path.is_dir() else "; for another format, give the folder"
-        require(files, f"{path}: found no YOLO labels (.txt files beside the images or under `labels`){others}")
-        notes += unpaired_notes(root, splits, files, label_files(searched))
-        found = list(files.values())
+    images = list(dict.fromkeys(image for split in splits.values() for image in split))
+    files = pair_labels(images, PLACES)
+    found = list(files.values()) or ([path] if is_alone else files_that_fit(find_files(root, SUFFIXES), SUFFIXES, fits))
+    files = files or pair_strays(images, found, {}, root)
+    if files:
+        orphans = note_unpaired(root, splits, files, dict.fromkeys([*label_files(searched), *found]), notes)
     else:
-        found = files_that_fit(find_files(root, SUFFIXES), SUFFIXES, fits)
-        if not found or find_images(root):
+        others = ", and none in another known format" if path.is_dir() else "; for another format, give the folder"
+        cause = f"found no YOLO labels (.txt files beside the images or under `labels`){others}"
+        require(found or not images, f"{path}: {cause}")
+        if not found or (not is_alone and not images and notes and find_images(root)):
             raise JaxdetError(notes[0] if notes else f"{path}: found no images")
+        notes += [f"{root}: no image has a .txt file of the same name, so only the labels are read"] if images else []
         notes.append(f"{root}: the labels are fractions, so images are taken to be {_NOMINAL_SIDE}×{_NOMINAL_SIDE}")
+        orphans = []
     names_file, names = (config.source, config.names) if config.names else find_names(root, found)
     last_id = max(names, default=MAX_CLASS_ID)
+    unnamed: dict[int | str, str] = {}
 
     def read_known(sheet: Sheet, file: Path, notes: list[str]) -> Sheet:
         size = sheet.size if sheet.has_image else (_NOMINAL_SIDE, _NOMINAL_SIDE)
         labels = read_labels(file, size, notes)
-        for bad in [label for label in labels if int(label.category) > last_id]:
-            cause = f"class {bad.category} is beyond the names in {names_file} (0 to {last_id})"
-            raise JaxdetError(f"{file}:{bad.line}: {cause}")
+        for label in [label for label in labels if int(label.category) > last_id]:
+            unnamed.setdefault(label.category, f"{file}:{label.line}")
         return sheet._replace(size=size, labels=labels)
 
-    sheets = image_sheets(splits, files, read_known, notes) if splits else bare_sheets(found, root, read_known, notes)
+    sheets = image_sheets(splits, files, read_known, notes) if files else bare_sheets(found, root, read_known, notes)
     dataset = assemble("yolo", root, sheets, notes, names)
     require(dataset.class_names, f"{path}: found no YOLO labels: every label file is empty")
-    return dataset
+    cause = f"is beyond the names in {names_file} (0 to {last_id}), and takes its id as its name"
+    more = [f"{place}: class {class_id} {cause}" for class_id, place in unnamed.items()]
+    return with_orphans(dataclasses.replace(dataset, notes=(*dataset.notes, *more)), orphans, read_known)

@@ -29,7 +29,7 @@ class Config:
 def read_config(path: Path) -> Config:
     """The description of a folder, or the one in a YAML file."""
     if path.is_dir():
-        file = _find_yaml(path)
+        file = find_yaml(path)
         return _from_yaml(file) if file else Config(path, (path,), _image_lists(path), {})
     if path.suffix.lower() not in _YAML_SUFFIXES or not path.is_file():
         raise JaxdetError(
@@ -49,7 +49,8 @@ def find_names(root: Path, label_files: Iterable[Path]) -> tuple[Path | None, di
     return None, {}
 
 
-def _find_yaml(folder: Path) -> Path | None:
+def find_yaml(folder: Path) -> Path | None:
+    """The YAML file that describes a folder's data."""
     files = find_files(folder, _YAML_SUFFIXES, recursive=False)
     usual = [file for file in files if file.stem.lower() in _USUAL_YAML_STEMS]
     files = usual or [file for file in files if _describes_data(read_yaml(file))]

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxdet.data.files import find_files
@@ -34,31 +35,37 @@ def data_folder(config: Config) -> Path:
 
 
 def find_splits(config: Config, root: Path, notes: list[str]) -> tuple[dict[str, list[Path]], list[Path]]:
-    """Each split's images, and the folders that were searched for them."""
+    """Each split's images, and the folders and files in which their labels may lie."""
+    if config.source.suffix.lower() == PLACES.suffix and config.source.is_file():
+        beside = [file for file in find_files(root, IMAGE_SUFFIXES, recursive=False) if file.stem == config.source.stem]
+        return {"train": beside} if beside else {}, [config.source]
     if not config.splits:
-        pictures = without_infrared(find_images(root), root)
+        pictures = without_infrared(find_images(root), root, notes, PLACES)
         return ordered_splits(split_by_folder(in_image_folders(pictures, root), root), pictures, root, notes), [root]
     splits: dict[str, list[Path]] = {}
-    searched = []
+    searched: list[Path] = []
     for split, entries in config.splits.items():
         images = []
         for entry in entries:
             path = locate(entry, [root]) or _renamed(entry, split, root)
             if path is None:
                 notes.append(f"{config.source}: {split} is {entry!r}, which does not exist")
+                mirror = locate(re.sub(r"\bimages\b", "labels", entry), [root])
+                searched += [_normal(mirror)] if mirror and mirror.is_dir() else []
             elif path.is_dir():
                 searched.append(_normal(path))
                 images += find_images(_normal(path))
             else:
-                images += _listed_images(path, root, notes)
-        splits[split] = without_infrared(list(dict.fromkeys(images)), root)
+                images += _listed_images(path, root, searched, notes)
+        splits[split] = without_infrared(list(dict.fromkeys(images)), root, notes, PLACES)
     return {split: splits[split] for split in SPLITS if splits.get(split)}, searched
 
 
-def label_files(folders: Iterable[Path]) -> list[Path]:
-    """Every file that looks like labels for the images in and below these folders."""
-    places = dict.fromkeys(place for folder in folders for place in PLACES.of(folder))
-    files = dict.fromkeys(file for place in places for file in find_files(place, (".txt",)))
+def label_files(searched: Sequence[Path]) -> list[Path]:
+    """These files, and every one that looks like labels for the images in and below these folders."""
+    places = dict.fromkeys(place for path in searched if path.is_dir() for place in PLACES.of(path))
+    below = (file for place in places for file in find_files(place, (".txt",)))
+    files = dict.fromkeys([*below, *filter(Path.is_file, searched)])
     return [file for file in files if not is_other_text(file)]
 
 
@@ -71,7 +78,7 @@ def _renamed(entry: str, split: str, root: Path) -> Path | None:
     return None
 
 
-def _listed_images(file: Path, root: Path, notes: list[str]) -> list[Path]:
+def _listed_images(file: Path, root: Path, searched: list[Path], notes: list[str]) -> list[Path]:
     if file.suffix.lower() in IMAGE_SUFFIXES:
         return [_normal(file)]
     bases = [file.parent, root]
@@ -86,7 +93,15 @@ def _listed_images(file: Path, root: Path, notes: list[str]) -> list[Path]:
         folded = (in_any_case().get(str(_normal(path)).casefold()) for path in readings(written, bases))
         return locate(written, bases) or next(filter(None, folded), None)
 
-    return list(map(_normal, read_list(file, find, notes)))
+    @functools.cache
+    def labels_by_stem() -> dict[str, Path]:
+        return {file.stem: file for file in find_files(root, (PLACES.suffix,))}
+
+    def has_labels(stem: str) -> bool:
+        searched.extend(filter(None, [labels_by_stem().get(stem)]))
+        return stem in labels_by_stem()
+
+    return list(map(_normal, read_list(file, find, has_labels, notes)))
 
 
 def _normal(path: Path) -> Path:

@@ -36,9 +36,11 @@ def _class_id(field: str) -> int:
 
 def _numbers(fields: list[str]) -> list[float]:
     values = finite_numbers(fields)
-    if len(values) != 4 and (len(values) < 8 or len(values) % 2):
+    if len(values) == 6 and values[5] > 1 and values[5].is_integer():
+        raise ValueError("looks like a tracker's box, score and track number; keep only the class and the box")
+    if len(values) < 4 or len(values) % 2:
         raise ValueError(
-            f"expected 4 numbers after the class (a box), 8 (a quad) or more pairs (a polygon), found {len(values)}"
+            f"expected 4 numbers after the class (a box), 8 (a quad) or other pairs (a polygon), found {len(values)}"
         )
     largest = max(map(abs, values))
     if largest > 1 and (largest > MAX_REACH or min(values) > 1 or all(map(float.is_integer, values))):
