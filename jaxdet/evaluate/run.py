@@ -39,12 +39,11 @@ def evaluate(model: Model, dataset: Dataset, split: str = "val") -> Evaluation:
 
     Masks are compared if both the model and the data have them, else quads likewise, else boxes.
     """
-    dataset = for_shape(dataset, model.detector.shape)
+    dataset = for_shape(dataset, getattr(model.detector, "shape", "auto"))  # a detector of your own need not say
     records = dataset.splits.get(split, ())
     require(records, f"the data has no {split} split; it has {', '.join(dataset.splits)}")
-    require(
-        dataset.paired or not model.paired, "the model takes visible and infrared pairs, and the data has no infrared"
-    )
+    unpaired = dataset.pairing_fault or "the model takes visible and infrared pairs, and the data has no infrared"
+    require(dataset.paired or not model.paired, unpaired)
     names = tuple(dict.fromkeys(model.class_names + dataset.class_names))
     require(
         set(model.class_names) & set(dataset.class_names),

@@ -163,6 +163,10 @@ def test_a_model_reads_the_channels_that_it_wants(pairs):
     assert run.evaluate(fixed(3), boxes).matches.shape == "box"
     with pytest.raises(JaxdetError, match="no infrared"):
         run.evaluate(fixed(4), boxes)
+    faulty = dataclasses.replace(boxes, pairing_fault="a.png: has no infrared partner")
+    assert run.evaluate(fixed(3), faulty).matches.shape == "box"
+    with pytest.raises(JaxdetError, match=r"a\.png: has no infrared partner"):
+        run.evaluate(fixed(4), faulty)
 
 
 def test_the_figures_and_the_report_have_masks_boxes_proposals_and_the_partner(pairs, tmp_path):
