@@ -8,7 +8,7 @@ from jaxdet.data.records import Dataset
 from jaxdet.detectors import rcnn
 from jaxdet.detectors.rcnn import Rcnn, build_rcnn
 from jaxdet.detectors.yolo import Yolo, build_yolo, finetune
-from jaxdet.errors import JaxdetError
+from jaxdet.errors import JaxdetError, require
 from jaxdet.infer.saved import load
 from jaxdet.nets.network import Variables
 from jaxdet.nets.pretrained import read_pretrained
@@ -22,6 +22,7 @@ def new_detector(config: TrainConfig, dataset: Dataset, framing: Framing) -> Yol
         model = dataclasses.replace(model, backbone=read_pretrained(config.pretrained).backbone)
     crowd = framing.crowd(records, framing.canvas)
     if isinstance(config, RcnnTrainConfig):
+        require(not dataset.pairing_fault or model.pair == "visible", str(dataset.pairing_fault))
         return build_rcnn(classes, (), model, config.loss, config.decode, crowd, dataset.paired, dataset.has_masks)
     model = dataclasses.replace(model, shape=dataset.shape) if model.shape == "auto" else model
     labels = [framing.labels(record) for record in records]

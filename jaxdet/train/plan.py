@@ -21,10 +21,11 @@ from jaxdet.infer.tiles import Tiling
 from jaxdet.nets.network import Variables
 from jaxdet.nets.pretrained import read_pretrained
 from jaxdet.train.building import adapted, new_detector
-from jaxdet.train.config import TrainConfig
+from jaxdet.train.config import RcnnTrainConfig, TrainConfig
 from jaxdet.train.teaching import as_student
 
 _CPU_CANVAS, _ACCELERATOR_CANVAS = (24, 640), (32, 1280)  # pixels for a small object, and for the longer side at most
+_CPU_MASK_CANVAS = 32, 800  # a mask has thin parts, such as wings
 _LEAST_OVERLAP = 64  # an object needs its surroundings too
 
 
@@ -80,7 +81,8 @@ def make_plan(config: TrainConfig, dataset: Dataset, teacher: Model | None = Non
 
 def require_fit(detector: Detector, dataset: Dataset) -> None:
     """A detector that was made for other data may want what this lacks."""
-    require(dataset.paired or detector.channels == 3, "the model takes pairs, but the data has no infrared images")
+    unpaired = dataset.pairing_fault or "the model takes pairs, but the data has no infrared images"
+    require(dataset.paired or detector.channels == 3, unpaired)
     require(dataset.has_masks or detector.shape != "mask", "the model predicts masks, but the data has only boxes")
 
 
@@ -103,7 +105,8 @@ def initial_variables(config: TrainConfig, plan: Plan, dataset: Dataset) -> Vari
 
 
 def _framing(config: TrainConfig, records: Sequence[Record]) -> Framing:
-    object_side, max_side = _CPU_CANVAS if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
+    on_cpu = _CPU_MASK_CANVAS if isinstance(config, RcnnTrainConfig) else _CPU_CANVAS
+    object_side, max_side = on_cpu if jax.default_backend() == "cpu" else _ACCELERATOR_CANVAS
     whole = Framing(config.size or choose_canvas(records, object_side, max_side))
     tiled = choose_tiles(records, object_side, max_side, config.size)
     tiles = needs_tiles(records, whole, tiled) if config.tiles == "auto" else config.tiles == "on"

@@ -164,7 +164,8 @@ def test_difficult_labels_count_neither_way():
 
 
 def test_a_records_difficult_flags_reach_the_matching():
-    model = SimpleNamespace(class_names=NAMES, paired=False, stream=lambda *_, **__: [(None, squares([0]))])
+    found = [(None, squares([0]))]
+    model = SimpleNamespace(class_names=NAMES, detector=None, paired=False, stream=lambda *_, **__: found)
     record = Record("a.png", (20, 70), squares([0, 50]), read=None, difficult=np.array([False, True]))
     assert summarise(evaluate(model, Dataset("voc", NAMES, "box", {"val": [record]})).matches)["ap50"] == 1
 

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from jaxdet import JaxdetError
+from jaxdet.compress import Budget, DistilConfig
 from jaxdet.data.augment import AugmentConfig
 from jaxdet.detectors.yolo import DecodeConfig, LossConfig, YoloConfig
 from jaxdet.geometry import Objects
-from jaxdet.train import ClusterConfig, OptimiserConfig, TrainConfig
+from jaxdet.train import ClusterConfig, CompressConfig, OptimiserConfig, TrainConfig
 from jaxdet.train.loop import Interrupted
 
 CONFIGS = AugmentConfig, ClusterConfig, DecodeConfig, LossConfig, OptimiserConfig, TrainConfig, YoloConfig
+CONFIGS += Budget, CompressConfig, DistilConfig
 MAKERS = {kind.__name__: kind for kind in (*CONFIGS, Objects, JaxdetError, Interrupted, type(Path()))}
 MAKERS["ndarray"] = np.array
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import jax
@@ -61,5 +62,7 @@ def test_data_without_partners_has_no_fusion_and_cannot_tune_a_model_of_pairs(tr
     dataset = read_dataset(trapezoids)
     detector = make_plan(RcnnTrainConfig(), dataset).detector
     assert (detector.fusion, detector.channels, detector.shape) == (None, 3, "mask")
+    with pytest.raises(JaxdetError, match="a_co"):
+        make_plan(RcnnTrainConfig(), dataclasses.replace(dataset, pairing_fault="a_co.png: has no infrared partner"))
     with pytest.raises(JaxdetError, match="has no infrared"):
         make_plan(RcnnTrainConfig(init=trained), dataset)

@@ -24,7 +24,7 @@ from jaxdet.train.waiting import DataWait
 
 def test_a_run_writes_its_folder(finished):
     names = {"model", "last", "checkpoints", "tensorboard", "log.jsonl", "metrics.json", "report.html", "run.json"}
-    assert {path.name for path in finished.glob("[!.]*")} == names
+    assert {path.name for path in finished.glob("[!.]*")} == {*names, "split.json"}
     metrics, record = (json.loads((finished / name).read_text()) for name in ("metrics.json", "run.json"))
     assert (metrics["steps"], metrics["resumed_at"], metrics["images"]) == (24, 0, 21)
     assert record["config"]["seed"] == 0 and record["starts"][0]["versions"]["jaxdet"] == jaxdet.__version__

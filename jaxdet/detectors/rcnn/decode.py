@@ -73,7 +73,8 @@ def _judge(run: Run, branch: Branch, seen: Seen, proposed: Objects, config: Rcnn
         boxes = jnp.where(close, some.boxes + config.refined_share * (refined - some.boxes), refined)
         return Objects(boxes, scores, chances.argmax(-1).astype(jnp.int32), some.valid)
 
-    return _on_first(judge_some, proposed, proposed, proposed.count.max(), _BOXES_AT_ONCE)
+    at_once = _BOXES_AT_ONCE if config.score == "product" else proposed.valid.shape[1]  # else none is skipped
+    return _on_first(judge_some, proposed, proposed, proposed.count.max(), at_once)
 
 
 def _outline(run: Run, branch: Branch, seen: Seen, found: Objects, wanted: Array) -> Array:

@@ -45,9 +45,9 @@ def sample_regions(raw: Array, labels: Objects, own: Array, layout: Layout, coun
 
 
 def mask_regions(regions: Regions, count: int) -> Regions:
-    """The best proposals that hold an object, then jittered labels; repeated, if they are few, for batch norm."""
+    """A jittered label, then the best proposals that hold an object; repeated, if they are few, for batch norm."""
     holds = regions.valid & (regions.iou >= OBJECT_IOU)
-    index = _in_turn(jnp.where(holds, -jnp.arange(len(holds)), jnp.inf), count)
+    index = _in_turn(jnp.where(holds, -jnp.arange(len(holds)) % len(holds), jnp.inf), count)
     return jax.tree.map(lambda x: x[index], regions._replace(valid=holds))
 
 
