@@ -118,9 +118,10 @@ class _Planner:
 
 def _unused(fields: Settings) -> tuple[str, ...]:
     """The beginnings of the names that do nothing in this config."""
+    unused = () if fields.get("reinitialise") else ("reinitialise",)
     if fields.get("compress.enabled"):
-        return ()
-    return ("compress.",) if fields.get("teacher") else ("compress.", "distil.", "teacher")
+        return unused
+    return (*unused, "compress.") if fields.get("teacher") else (*unused, "compress.", "distil.", "teacher")
 
 
 @functools.cache

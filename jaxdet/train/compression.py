@@ -44,7 +44,9 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
 
     optimiser = config.optimiser
     optimiser = dataclasses.replace(optimiser, learning_rate=settings.rate * optimiser.learning_rate)
-    later = dataclasses.replace(config, init=None, pretrained=None, optimiser=optimiser, compress=CompressConfig())
+    later = dataclasses.replace(
+        config, init=None, reinitialise=False, pretrained=None, optimiser=optimiser, compress=CompressConfig()
+    )
     unpruned = {"base": base}
     if settings.sparse_share:
         share = settings.share * settings.sparse_share

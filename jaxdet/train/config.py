@@ -110,6 +110,8 @@ class TrainConfig:
     seed: int = 0
     init: Path | None = None
     """Start from this model's network, anchors and weights, in place of --model.* and random weights."""
+    reinitialise: bool = False
+    """Take only the network and anchors of --init, with random weights: a pruned shape, trained from scratch."""
     pretrained: str | None = None
     """Start from this backbone, in place of --model.backbone: a name on the Hugging Face hub, or a folder."""
     teacher: Path | None = None
@@ -156,12 +158,19 @@ class TrainConfig:
         require(self.checkpoint_seconds >= 0, "checkpoint_seconds must not be negative")
         require(self.init is None or self.pretrained is None, "give init or pretrained, not both")
         require(not self.pretrained or self.model.scale in (None, 1), "with pretrained, model.scale must be 1")
+        require(
+            not self.reinitialise or (self.init and not self.only_compresses), "reinitialise needs init, and training"
+        )
         require(self.init or not self.only_compresses, "a compress.share of 1 leaves nothing to compress; give init")
         sides = [*(self.size or ()), *([] if self.crop is None else [self.crop])]
         require(
             all(0 < side <= _MAX_SIDE and side % SIDE_MULTIPLE == 0 for side in sides),
             f"size and crop must be multiples of {SIDE_MULTIPLE}, up to {_MAX_SIDE}",
         )
+
+    @property
+    def inherits_weights(self) -> bool:
+        return self.init is not None and not self.reinitialise
 
     @property
     def only_compresses(self) -> bool:
@@ -175,7 +184,7 @@ class TrainConfig:
 
     def backbone_rate(self, progress: float) -> float:
         """The backbone's share of the learning rate when this share of the run is done."""
-        if (self.init or self.pretrained) and progress < self.optimiser.frozen:
+        if (self.inherits_weights or self.pretrained) and progress < self.optimiser.frozen:
             return 0.0
         return self.optimiser.pretrained_rate if self.pretrained else 1.0
 

@@ -72,7 +72,7 @@ def make_plan(config: TrainConfig, dataset: Dataset, teacher: Model | None = Non
     if config.init is not None:
         detector, _ = adapted(config, detector, dataset)
     if teacher is not None:
-        detector = as_student(detector, teacher, trained=config.init is not None)
+        detector = as_student(detector, teacher, trained=config.inherits_weights)
     overlap = min(max(round(1.25 * framing.large_object(records)), _LEAST_OVERLAP), min(framing.canvas) // 2)
     require_fit(detector, dataset)
     readers = filter(None, (records[0].read, records[0].read_infrared))
@@ -95,7 +95,7 @@ def plan_of(model: Model, config: TrainConfig, dataset: Dataset) -> Plan:
 
 
 def initial_variables(config: TrainConfig, plan: Plan, dataset: Dataset) -> Variables:
-    if config.init is not None:
+    if config.inherits_weights:
         return adapted(config, plan.detector, dataset)[1]
     # This generator compiles several times faster than the default one.
     variables = jax.jit(plan.detector.init)(jax.random.key(config.seed, impl="unsafe_rbg"))

@@ -77,7 +77,7 @@ def _make_loop(stage: Stage, dataset: Dataset, started: float) -> Loop:
     detector, samples, fixed = start.plan.detector, start.plan.samples(dataset, config), frozenset[str]()
     if isinstance(detector, Rcnn) and (trainer := detector.fusion_trainer):
         fixed = detector.fixed_layers
-        if isinstance(config, RcnnTrainConfig) and not (start.checkpoint or stage.origin or config.init):
+        if isinstance(config, RcnnTrainConfig) and not (start.checkpoint or stage.origin or config.inherits_weights):
             variables = with_trained_fusion(config, trainer, state.variables, samples, start.batch)
             state = initial_state(variables, config.optimiser)
     objective: Objective = detector

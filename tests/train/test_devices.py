@@ -12,9 +12,10 @@ import pytest
 
 import jaxdet
 from jaxdet import JaxdetError
+from jaxdet.compress import Budget
 from jaxdet.data.formats import read_dataset
 from jaxdet.evaluate.run import evaluate
-from jaxdet.train import ClusterConfig, OptimiserConfig, TrainConfig
+from jaxdet.train import ClusterConfig, CompressConfig, OptimiserConfig, TrainConfig
 from jaxdet.train.cluster import join_cluster
 from jaxdet.train.devices import batch_shape
 from jaxdet.train.log import read_log
@@ -54,12 +55,15 @@ def two_processes(common_jobs, configure, children, spoilt_data, late_image, tmp
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = f"127.0.0.1:{unused.getsockname()[1]}"
 
+    pruning = CompressConfig(enabled=True, share=1, keep=Budget(channels=0.7), multiple=2)
+
     def jobs(index):
         return common_jobs(root, cluster=ClusterConfig(address, 2, index)) | {
             "stopped": ("run", configure(root / "stopped"), signal.SIGTERM, 2),
             "bad_train": ("run", configure(root / "bad_train", data=bad_train)),
             "bad_val": ("run", configure(root / "bad_val", data=bad_val, steps=2)),
             "foreign": ("run", configure(root)),
+            "compressed": ("run", configure(root / "compressed", steps=3, compress=pruning)),
         }
 
     leader, other = children(jobs(0), jobs(1), devices=2)
@@ -122,6 +126,13 @@ def test_an_error_in_one_process_stops_both(two_processes, late_image, last_chec
         errors = outcomes[job], other.results[job]
         assert all(isinstance(error, JaxdetError) for error in errors) and any(cause in str(e) for e in errors)
     assert [last_checkpoint(root / job)[1].step for job in ("bad_train", "bad_val")] == [late_image[1], 2]
+
+
+def test_two_processes_compress_together(two_processes):
+    root, outcomes, other = two_processes
+    for metrics in outcomes["compressed"], other.results["compressed"]:
+        assert metrics["steps"] == 3 and metrics["compression"]["kept"]["channels"] <= 0.7
+    assert len(json.loads((root / "compressed/stages/tuned/run.json").read_text())["starts"][0]["devices"]) == 4
 
 
 def test_only_the_leader_speaks(two_processes):

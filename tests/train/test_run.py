@@ -157,6 +157,17 @@ def test_init_keeps_the_graph_and_the_classes_that_it_knows(configure, other_cla
         np.testing.assert_array_equal(params[name]["kernel"], wanted)
 
 
+def test_reinitialising_keeps_the_graph_alone(configure, trapezoids, finished):
+    config, source, dataset = (
+        configure(None, init=finished, reinitialise=True),
+        jaxdet.load(finished),
+        read_dataset(trapezoids),
+    )
+    plan = make_plan(config, dataset)
+    assert plan.detector.graph == source.detector.graph
+    assert all(stats["batches"] == 0 for stats in initial_variables(config, plan, dataset)["batch_stats"].values())
+
+
 def test_a_frozen_backbone_holds_still_until_it_thaws(configure, quick_train, tiny_model, last_checkpoint, tmp_path):
     before = jaxdet.load(tiny_model).variables["params"]
 
