@@ -91,7 +91,12 @@ PRESETS = {
             batch=64,
         ),
         compress=CompressConfig(
-            enabled=True, share=1 / 4, sparse_share=1 / 3, sparsity=0.005, keep=Budget(parameters=0.056, blocks=0.5)
+            enabled=True,
+            share=1 / 4,
+            sparse_share=1 / 3,
+            sparsity=0.005,
+            relative=False,
+            keep=Budget(parameters=0.056, blocks=0.5),
         ),
     ),
 }

@@ -63,7 +63,7 @@ PRESETS = {
         optimiser=OptimiserConfig(
             "sgd", 1e-3, 0.9, weight_decay=5e-4, schedule="steps", warmup_steps=1000, average=False, batch=64
         ),
-        compress=CompressConfig(enabled=True, share=0.2, keep=Budget(channels=0.4)),
+        compress=CompressConfig(enabled=True, share=0.2, relative=False, keep=Budget(channels=0.4)),
     ),
 }
 EVALUATION_FIELDS = ("simulator.val_look",)  # cells of a grid that differ only here, or in decode.*, share a training

@@ -11,6 +11,8 @@ from jaxdet.nets.graph import Graph, Node
 from jaxdet.nets.network import Variables
 from jaxdet.nets.norm import EPSILON
 
+Masks = dict[str, np.ndarray]  # by node, which channels stay
+
 _GATE_SPREAD = 0.25  # of a squeeze-excite gate, which lies from 0 to 1
 
 
@@ -28,13 +30,21 @@ class Channels(NamedTuple):
     scores: np.ndarray  # by group, the greatest spread that any reader sees; infinite for one that must stay
     layers: list[np.ndarray]  # the groups that the same convolutions make, best first
 
-    def kept(self, threshold: float, multiple: int = 8) -> dict[str, np.ndarray]:
-        """By node, a mask of the channels that score above the threshold, and of the next best up to a round width."""
+    def kept(self, threshold: float, multiple: int = 8) -> Masks:
+        """The channels that score above the threshold, and the next best up to a round width."""
         keep = np.isinf(self.scores)
         for layer in self.layers:
             above = max(1, int((self.scores[layer] > threshold).sum()))
             keep[layer[: -(-above // multiple) * multiple]] = True
         return {name: keep[groups] for name, groups in self.groups.items()}
+
+    def relative(self) -> "Channels":
+        """Each score over its layer's root mean square, since the next batch norm undoes a layer's scale."""
+        scores = self.scores.copy()
+        for layer in self.layers:
+            free = layer[np.isfinite(scores[layer]) & (scores[layer] > 0)]
+            scores[free] /= np.linalg.norm(scores[free]) / np.sqrt(len(layer))
+        return self._replace(scores=scores)
 
 
 def mixes(node: Node) -> bool:

@@ -2,13 +2,14 @@
 
 import bisect
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-from jaxdet.compress.channels import analyse
+from jaxdet.compress.channels import Masks, analyse
 from jaxdet.compress.surgery import narrowed, remove_blocks, remove_channels, residual_blocks
 from jaxdet.detectors.protocol import Detector
 from jaxdet.errors import require
@@ -41,12 +42,17 @@ class Budget:
 
 
 def prune(
-    detector: Pruned, variables: Variables, budget: Budget, canvas: tuple[int, int] = (640, 640), multiple: int = 8
+    detector: Pruned,
+    variables: Variables,
+    budget: Budget,
+    canvas: tuple[int, int] = (640, 640),
+    multiple: int = 8,
+    relative: bool = True,
 ) -> tuple[Pruned, Variables]:
     """Remove the blocks of least mean |γ|, then the channels under the lowest threshold on |γ| that meets the budget.
 
     A cut layer's width is a `multiple`, and at least that: a budget that this puts out of reach is met as nearly as
-    it can be. FLOPs are counted on the `canvas`.
+    it can be. FLOPs are counted on the `canvas`. With `relative`, |γ| is in units of its layer's root mean square.
     """
     variables = jax.device_get(variables)
     graph = whole_graph(detector)
@@ -62,15 +68,25 @@ def prune(
     limits = {name: budget.shares.get(name, 1) * size for name, size in sizes(graph).items()}
     if budget.blocks is not None:
         graph, variables = remove_blocks(graph, variables, _weakest_blocks(graph, variables, budget.blocks))
-    channels = analyse(graph, variables)
-
-    def fits(threshold: float) -> bool:
-        candidate = narrowed(graph, channels.kept(threshold, multiple))
-        return all(size <= limits[name] for name, size in sizes(candidate).items())
-
+    channels = analyse(graph, variables).relative() if relative else analyse(graph, variables)
     thresholds = [-1.0, *np.unique(channels.scores)]
-    threshold = thresholds[bisect.bisect_left(thresholds, True, hi=len(thresholds) - 1, key=fits)]
-    graph, variables = remove_channels(graph, variables, channels.kept(threshold, multiple))
+
+    def lowest(masks: Callable[[float], Masks], *names: str) -> float:
+        def fits(threshold: float) -> bool:
+            found = sizes(narrowed(graph, masks(threshold)))
+            return all(found[name] <= limits[name] for name in names)
+
+        return thresholds[bisect.bisect_left(thresholds, True, hi=len(thresholds) - 1, key=fits)]
+
+    # Only the main graph's operations count, so their budget must not cut a refiner.
+    main = {node.name for node in detector.graphs["graph"].nodes}
+    for_flops = lowest(lambda threshold: channels.kept(threshold, multiple), "flops")
+
+    def kept(threshold: float) -> Masks:
+        stricter = channels.kept(max(threshold, for_flops), multiple)
+        return {name: stricter[name] if name in main else x for name, x in channels.kept(threshold, multiple).items()}
+
+    graph, variables = remove_channels(graph, variables, kept(lowest(kept, "channels", "parameters")))
     return _with_graph(detector, graph), variables
 
 

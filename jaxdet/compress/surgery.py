@@ -1,21 +1,21 @@
 """Cutting channels and residual blocks out of a graph. What they gave as a constant moves into their readers."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import jax
 import numpy as np
 
-from jaxdet.compress.channels import activate, mixes, signals
+from jaxdet.compress.channels import Masks, activate, mixes, signals
 from jaxdet.nets.graph import Graph, Node
 from jaxdet.nets.network import Variables
 
 
-def narrowed(graph: Graph, kept: Mapping[str, np.ndarray]) -> Graph:
+def narrowed(graph: Graph, kept: Masks) -> Graph:
     return Graph(tuple(dataclasses.replace(x, width=int(kept[x.name].sum())) for x in graph.nodes), graph.outputs)
 
 
-def remove_channels(graph: Graph, variables: Variables, kept: Mapping[str, np.ndarray]) -> tuple[Graph, Variables]:
+def remove_channels(graph: Graph, variables: Variables, kept: Masks) -> tuple[Graph, Variables]:
     """`kept` is from `Channels.kept`. Variables of other graphs pass through."""
     found, variables = signals(graph, variables), _copied(variables)
     for node in graph.nodes:

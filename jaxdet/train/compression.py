@@ -19,7 +19,7 @@ from jaxdet.train.stages import Stages
 from jaxdet.train.teaching import in_classes_of
 
 # With no budget named, these are tried in turn. Each has its share of what sparse training leaves of the limit.
-_SAFE_ATTEMPTS = (Budget(parameters=0.4, flops=0.35), 0.7), (Budget(parameters=0.7, flops=0.7), 0.3)
+_SAFE_ATTEMPTS = (Budget(parameters=0.4, flops=0.4), 0.7), (Budget(parameters=0.7, flops=0.7), 0.3)
 _SAFE_LOSS = 0.01  # of AP50 and of AP50-95
 _log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     chosen, attempts = measured[0], [(settings.keep, 1.0)] if settings.keep.shares else _SAFE_ATTEMPTS
     for number, (budget, share) in enumerate(attempts):
         suffix = f"-{number + 1}" if number else ""
-        pruned = stages.keep(f"pruned{suffix}", _pruned(sparse, budget, settings.multiple))
+        pruned = stages.keep(f"pruned{suffix}", _pruned(sparse, budget, settings))
         share *= settings.share * (1 - settings.sparse_share)
         tuned = stages.train(f"tuned{suffix}", later, share, pruned, teacher)
         measured += [measure(f"pruned{suffix}", pruned, dataset), measure(f"tuned{suffix}", tuned, dataset)]
@@ -72,8 +72,10 @@ def compress(config: TrainConfig, dataset: Dataset, teacher: Model | None, start
     return _conclude(config, dataset, stages, measured, chosen)
 
 
-def _pruned(model: Model, budget: Budget, multiple: int) -> Model:
-    detector, variables = prune(model.detector, model.variables, budget, model.canvas, multiple)
+def _pruned(model: Model, budget: Budget, settings: CompressConfig) -> Model:
+    detector, variables = prune(
+        model.detector, model.variables, budget, model.canvas, settings.multiple, settings.relative
+    )
     return dataclasses.replace(model, detector=detector, variables=variables)
 
 

@@ -72,6 +72,8 @@ class CompressConfig:
     """The weight of Σ|γ| in sparse training: λ."""
     keep: Budget = Budget()
     """With no share given, as much is pruned as costs at most a point of AP."""
+    relative: bool = True
+    """Compare each |γ| in units of its layer's root mean square. The papers compare them as they are."""
     multiple: int = 8
     """Pruned widths are multiples of this, which vector units run fastest."""
     rate: float = 0.5

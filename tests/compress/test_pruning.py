@@ -163,7 +163,7 @@ def test_each_network_meets_each_budget_closely_in_round_widths(backbone, neck, 
     small, _ = prune(detector, variables, Budget(channels=0.4))
     assert 0.35 < channels(whole_graph(small)) / channels(graph) <= 0.4
     small, _ = prune(detector, variables, Budget(flops=0.3))
-    assert 0.25 < small.flops(64, 64) / detector.flops(64, 64) <= 0.31
+    assert 0.25 < small.flops(64, 64) / detector.flops(64, 64) <= 0.31 and small.refiner == detector.refiner
     small, left = prune(detector, variables, Budget(parameters=0.2, blocks=0.5))
     assert 0.16 < count_parameters(left) / count_parameters(variables) <= 0.2
     assert len(residual_blocks(whole_graph(small))) == (blocks + 1) // 2  # the refiner has one
@@ -191,6 +191,17 @@ def test_the_weakest_blocks_go_first(compact):
     variables["params"][blocks[weak][-1].name]["scale"] /= 100
     small, _ = prune(detector, variables, Budget(blocks=0.9))
     assert blocks.keys() - residual_blocks(small.graph).keys() == {weak}
+
+
+def test_a_layers_scale_decides_only_without_relative_scores(compact):
+    detector, variables = compact[0], jax.tree.map(np.copy, compact[1])
+    name = detector.graph[next(node for node in detector.graph.nodes if node.op == "upsample").inputs[0]].inputs[0]
+    for node in detector.graph.nodes:
+        if node.norm and node.stride == 32 and node.width == detector.graph[name].width:
+            variables["params"][node.name]["scale"] /= 128
+    budget = Budget(channels=0.7)
+    assert prune(detector, variables, budget)[0] == prune(*compact, budget)[0]
+    assert prune(detector, variables, budget, relative=False)[0].graph[name].width == 8
 
 
 def test_every_layer_keeps_a_least_width(compact):
