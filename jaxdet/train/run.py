@@ -14,6 +14,7 @@ from jaxdet.evaluate.run import failing_together
 from jaxdet.infer.cache import use_compilation_cache
 from jaxdet.infer.saved import load
 from jaxdet.train import devices, folder, results
+from jaxdet.train.allocator import keep_freed_memory
 from jaxdet.train.cluster import is_leader, join_cluster, on_leader
 from jaxdet.train.compression import compress
 from jaxdet.train.config import TrainConfig
@@ -28,6 +29,7 @@ def train(config: TrainConfig, dataset: Dataset | None = None) -> dict[str, Any]
     started = time.monotonic()
     join_cluster(config.cluster)
     use_compilation_cache()
+    keep_freed_memory()
     devices.batch_shape(config, jax.device_count())  # refuses a batch before the data is read
     with failing_together():
         teacher = load(config.teacher) if config.teacher else None
