@@ -32,6 +32,7 @@ from jaxdet.detectors.rcnn import Rcnn, RcnnConfig, RcnnDecodeConfig, RcnnLossCo
 from jaxdet.geometry import Objects, box_to_quad
 from jaxdet.infer.model import Model
 from jaxdet.train import OptimiserConfig, devices
+from jaxdet.train.allocator import keep_freed_memory
 from jaxdet.train.step import initial_state, make_step
 
 THREADS, CLASSES, RATE = 2, ("a", "b", "c"), 1e-5
@@ -148,9 +149,10 @@ def main() -> None:
         command = [arguments.python, Path(__file__).with_name("peer_maskrcnn.py"), given, json.dumps(work)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
             compare(peer, "prediction", predicting(model, image), rounds, boxes=arguments.proposals, masks=masks)
-            compare(peer, "training", training(model, image, labels), rounds, boxes=arguments.rois, masks=masks)
             if arguments.model:
                 compare(peer, "default", trained, rounds, masks=work["found"])
+            keep_freed_memory()  # as a run does, and prediction does not
+            compare(peer, "training", training(model, image, labels), rounds, boxes=arguments.rois, masks=masks)
 
 
 if __name__ == "__main__":

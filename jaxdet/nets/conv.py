@@ -1,7 +1,7 @@
 """One convolution function, with the forms that run fastest on a CPU.
 
-XLA's dense forward convolution is good on a CPU, but its gradients and its depthwise form are not. Accelerators keep
-XLA's own throughout; `JAXDET_XLA_CONV=1` forces those on a CPU too.
+XLA's dense forward convolution is good on a CPU, unless it is wide, but its gradients and its depthwise form are not.
+Accelerators keep XLA's own throughout; `JAXDET_XLA_CONV=1` forces those on a CPU too.
 """
 
 import functools
@@ -11,9 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdet.nets import winograd
+
 Padding = tuple[tuple[int, int], ...]
 
 _CELLS_AT_ONCE = 1024
+_WINOGRAD_WIDTH, _WINOGRAD_GRADIENT_WIDTH = 128, 64  # the least channels at which it is faster
 
 
 def conv(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -78,6 +81,12 @@ def _cpu_conv(x: Array, kernel: Array, stride: int, pad: Padding | None = None) 
     if _tiles(x, kernel, stride):
         y = _patches(x, kernel, stride) @ kernel.reshape(-1, kernel.shape[-1])
         return y.reshape(x.shape[0], x.shape[1] // stride, x.shape[2] // stride, -1)
+    return _dense_conv(x, kernel, stride, pad)
+
+
+def _dense_conv(x: Array, kernel: Array, stride: int, pad: Padding | None) -> Array:
+    if pad in (None, ((1, 1), (1, 1))) and winograd.pays(x, kernel, stride, _WINOGRAD_WIDTH):
+        return winograd.convolve(x, kernel)
     return _xla_conv(x, kernel, stride, pad)
 
 
@@ -98,7 +107,7 @@ def _cpu_input_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) 
         each = phases.reshape(taps, taps, 1, channels, stride * stride)
         y = jnp.concatenate([_cpu_conv(cotangent, each[..., i], 1, pad) for i in range(stride * stride)], -1)
     else:
-        y = _xla_conv(cotangent, phases.reshape(taps, taps, cotangent.shape[-1], -1), 1, pad)
+        y = _dense_conv(cotangent, phases.reshape(taps, taps, cotangent.shape[-1], -1), 1, pad)
     y = y.reshape(*y.shape[:3], stride, stride * channels).swapaxes(2, 3)
     y = y.reshape(batch, y.shape[1] * stride, -1, channels)
     return y[:, offset : offset + height, offset : offset + width]
@@ -106,6 +115,8 @@ def _cpu_input_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) 
 
 def _cpu_kernel_gradient(x: Array, kernel: Array, cotangent: Array, stride: int) -> Array:
     """Summed over a few images at a time: enough for a good matrix product, few enough to stay in the cache."""
+    if winograd.pays(x, kernel, stride, _WINOGRAD_GRADIENT_WIDTH):
+        return winograd.kernel_gradient(x, cotangent)
     cells = cotangent.shape[1] * cotangent.shape[2]
     group = max(n for n in range(1, len(x) + 1) if n == 1 or (len(x) % n == 0 and n * cells <= _CELLS_AT_ONCE))
 

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jaxdet.nets import winograd
 from jaxdet.nets.conv import conv
 
 CASES = [(1, 1), (1, 2), (3, 1), (3, 2), (5, 1), (5, 2), (7, 2), (3, 3), (4, 4), (6, 4)]
@@ -42,6 +43,28 @@ def test_tuned_and_xla_forms_agree_with_each_other_and_a_naive_one(size, stride,
     for ours, reference in zip(tuned, value_and_gradients(x, kernel, stride), strict=True):
         np.testing.assert_allclose(ours, reference, atol=2e-4)
     np.testing.assert_allclose(tuned[0], naive_conv(x, kernel, stride), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 25, 30), (5, 12, 12)])
+def test_wide_convolutions_go_by_winograd_and_agree(shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.standard_normal((*shape, 128), np.float32), rng.standard_normal((3, 3, 128, 136), np.float32) / 34
+    assert winograd.pays(x, kernel, 1, 128)
+    tuned = value_and_gradients(x, kernel, 1)
+    monkeypatch.setenv("JAXDET_XLA_CONV", "1")
+    for ours, reference in zip(tuned, value_and_gradients(x, kernel, 1), strict=True):
+        np.testing.assert_allclose(ours, reference, atol=5e-5 * np.std(reference))
+
+
+def test_a_wide_convolution_exports_with_any_batch():
+    x, kernel = (
+        np.random.default_rng(0).standard_normal((2, 26, 26, 128), np.float32),
+        np.ones((3, 3, 128, 128), np.float32),
+    )
+    exported = jax.export.export(jax.jit(conv))(
+        jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 26, 26, 128"), x.dtype), kernel
+    )
+    np.testing.assert_allclose(exported.call(x, kernel), jax.jit(conv)(x, kernel), atol=1e-3)
 
 
 @pytest.mark.parametrize(("platform", "scans"), [("cpu", True), ("cuda", False), ("tpu", False)])
