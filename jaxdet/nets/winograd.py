@@ -61,4 +61,4 @@ def _input_tiles(x: Array) -> Array:
 def _transform(matrix: np.ndarray, cells: Array) -> Array:
     """Along both sides of the square that the first axis of [cells, M, N] lays out."""
     both = np.kron(matrix, matrix).astype(np.float32)
-    return (both @ cells.reshape(len(cells), -1)).reshape(len(both), *cells.shape[1:])
+    return jnp.dot(both, cells.reshape(len(cells), -1)).reshape(len(both), *cells.shape[1:])
