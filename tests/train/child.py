@@ -35,7 +35,8 @@ def run(config, signal=None, at_step=None):
 
 
 def detect(model, data):
-    return evaluate(jaxdet.load(model), read_dataset(data)).detections
+    detections = evaluate(jaxdet.load(model), read_dataset(data)).detections
+    return [Objects(x.boxes, x.scores, x.classes, x.valid, x.quads) for x in detections]
 
 
 def cost(model, optimiser, devices, batch, size):
