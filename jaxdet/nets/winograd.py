@@ -9,6 +9,7 @@ from jax import Array, lax
 
 _SIDE = 4  # of a tile of the output; it reads two cells more
 _LEAST_CELLS = 640  # with fewer, transforming the kernel takes what the rest saves
+_LEAST_LONE_CELLS = 64 * 64  # a single image needs more: below this, whole networks ran no faster
 _POINTS = np.array([0, 1, -1, 0.5, -2])  # and infinity; these lose the fewest digits
 
 
@@ -24,7 +25,7 @@ def pays(x: Array, kernel: Array, stride: int, least_width: int) -> bool:
     """Whether it applies, with channels and cells enough to earn its transforms."""
     batch = x.shape[0] if isinstance(x.shape[0], int) else 1  # an export's is unknown
     fits = len(kernel) == 3 and stride == 1 and x.dtype == jnp.float32 and min(kernel.shape[2:]) >= least_width
-    return fits and batch * x.shape[1] * x.shape[2] >= _LEAST_CELLS
+    return fits and batch * x.shape[1] * x.shape[2] >= (_LEAST_CELLS if batch > 1 else _LEAST_LONE_CELLS)
 
 
 def convolve(x: Array, kernel: Array) -> Array:

@@ -45,7 +45,7 @@ def test_tuned_and_xla_forms_agree_with_each_other_and_a_naive_one(size, stride,
     np.testing.assert_allclose(tuned[0], naive_conv(x, kernel, stride), atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(1, 25, 30), (5, 12, 12)])
+@pytest.mark.parametrize("shape", [(2, 19, 22), (5, 12, 12)])
 def test_wide_convolutions_go_by_winograd_and_agree(shape, monkeypatch):
     rng = np.random.default_rng(0)
     x, kernel = rng.standard_normal((*shape, 128), np.float32), rng.standard_normal((3, 3, 128, 136), np.float32) / 34
@@ -58,11 +58,11 @@ def test_wide_convolutions_go_by_winograd_and_agree(shape, monkeypatch):
 
 def test_a_wide_convolution_exports_with_any_batch():
     x, kernel = (
-        np.random.default_rng(0).standard_normal((2, 26, 26, 128), np.float32),
+        np.random.default_rng(0).standard_normal((2, 64, 64, 128), np.float32),
         np.ones((3, 3, 128, 128), np.float32),
     )
     exported = jax.export.export(jax.jit(conv))(
-        jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 26, 26, 128"), x.dtype), kernel
+        jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 64, 64, 128"), x.dtype), kernel
     )
     np.testing.assert_allclose(exported.call(x, kernel), jax.jit(conv)(x, kernel), atol=1e-3)
 
